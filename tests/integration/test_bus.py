@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+import time
 from dataclasses import replace
 
 import pytest
@@ -57,6 +59,34 @@ async def test_what_is_published_before_anyone_consumes_arrives_in_order_a_prefe
     assert len(first) == PREFETCH
     await subscription.acknowledge(first[-1], and_earlier=True)
     assert [each.message for each in first + await take(subscription, 10)] == sent
+
+
+async def test_bodies_of_any_size_arrive_whole_on_two_subscriptions_of_one_link(bus, connect):
+    link = await connect()
+    subscriptions = [await link.subscribe(queue) for queue in (bus.topology.selector, bus.topology.reporter)]
+    bodies = [random.Random(size).randbytes(size) for size in (0, 1, 131_064, 131_065, 0, 1_000_000, 7)]
+    sent = [
+        [Message(key, body, f"{key}-{number}") for number, body in enumerate(bodies)]
+        for key in ("main.job.submitted", "main.job.decided")
+    ]
+    await link.publish([message for pair in zip(*sent, strict=True) for message in pair])
+    assert [[each.message for each in await take(one, len(bodies))] for one in subscriptions] == sent
+
+
+async def test_a_connection_that_hears_only_deliveries_is_not_taken_for_dead(broker):
+    """RabbitMQ sends no heartbeat while it has other frames to send. Here aiormq waits 6 s for a frame."""
+    bus = AmqpBus(f"{broker}?heartbeat=1")
+    link = await bus.connect()
+    try:
+        subscription, until = await link.subscribe(bus.topology.selector), time.monotonic() + 9
+        while time.monotonic() < until:
+            await link.publish(sent := messages(1))
+            (delivery,) = await take(subscription, 1)
+            assert [delivery.message] == sent
+            await subscription.acknowledge(delivery)
+            await asyncio.sleep(0.05)
+    finally:
+        await link.close()
 
 
 async def test_a_standby_gets_nothing_until_it_takes_over_and_then_keeps_the_order(bus, connect):

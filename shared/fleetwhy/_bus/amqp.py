@@ -153,14 +153,7 @@ class _Subscription:
         self._underlay.on_consumer_cancel_callbacks.add(lambda *_: lose(gone, QueueGone))
         await self._channel.set_qos(prefetch_count=PREFETCH)
         await bus.declare(self._channel, queue)
-        await self._underlay.basic_consume(queue.name, self._arrived)
-
-    async def _arrived(self, incoming: aiormq.abc.DeliveredMessage) -> None:
-        # Each delivery is a task of its own. They stay in order only because this never waits.
-        properties = incoming.header.properties
-        headers = {key: str(value) for key, value in (properties.headers or {}).items() if key.startswith("fleetwhy-")}
-        message = Message(incoming.routing_key or "", incoming.body, properties.message_id or "", headers or None)
-        self._arrivals.put(Delivery(message, bool(incoming.redelivered), incoming.delivery_tag or 0))
+        await connection.consume(self._channel, queue.name, self._arrivals.put)
 
     async def receive(self, timeout: float | None = None) -> list[Delivery]:
         return await self._arrivals.take(timeout)

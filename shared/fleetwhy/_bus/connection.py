@@ -4,7 +4,6 @@ All of it is done through aiormq's transport factory, so other connections in th
 """
 
 import asyncio
-import struct
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any, cast
@@ -19,49 +18,13 @@ from yarl import URL
 
 from fleetwhy._bus.addresses import Address
 from fleetwhy._bus.alarms import Alarms
-from fleetwhy._bus.base import BrokerError, Stalled
-from fleetwhy._bus.frames import decodable
+from fleetwhy._bus.base import BrokerError, Delivery, Stalled
+from fleetwhy._bus.reader import Deliveries, FrameReader
 
 _FAILURES = (AMQPError, ChannelInvalidStateError, OSError, RuntimeError)
-_FRAME_START = struct.Struct(">BHI")
 _CHECK_SECONDS = 0.25
 _CLOSING_SECONDS = 2
 _SLOWEST_BYTES_A_SECOND = 100_000
-
-
-class _FrameReader:
-    """As much of a StreamReader as aiormq uses."""
-
-    def __init__(self, stream: asyncio.StreamReader, hear: Callable[[int, bytes], None]) -> None:
-        self.abandoned = False
-        self._stream, self._hear = stream, hear
-        self._unread = b""
-
-    def at_eof(self) -> bool:
-        # Never, so that a closed socket raises an error that says so.
-        return False
-
-    async def readexactly(self, count: int) -> bytes:
-        while len(self._unread) < count:
-            try:
-                self._unread += await self._frame()
-            except asyncio.IncompleteReadError:
-                if self.abandoned:
-                    # aiormq would log our own hanging up as a fault, with a traceback.
-                    raise asyncio.CancelledError from None
-                raise
-        taken, self._unread = self._unread[:count], self._unread[count:]
-        return taken
-
-    async def _frame(self) -> bytes:
-        start = await self._stream.readexactly(_FRAME_START.size)
-        frame_type, channel, size = _FRAME_START.unpack(start)
-        if frame_type > FRAME_HEARTBEAT:
-            raise ConnectionError(f"what answers does not speak AMQP 0-9-1: it sent {start!r}")
-        rest = await self._stream.readexactly(size + 1)
-        payload = decodable(frame_type, rest[:-1])
-        self._hear(frame_type, payload)
-        return _FRAME_START.pack(frame_type, channel, len(payload)) + payload + rest[-1:]
 
 
 class Connection(TransportFactory):
@@ -72,7 +35,7 @@ class Connection(TransportFactory):
         self.unblocked.set()
         self._alarms, self._patience, self._on_failure = alarms, patience, on_failure
         self._socket: asyncio.WriteTransport | None = None
-        self._reader: _FrameReader | None = None
+        self._reader: FrameReader | None = None
         self._frames_heard = 0
         self._ended_by: str | None = None
         self._closing: set[asyncio.Task[None]] = set()
@@ -94,12 +57,27 @@ class Connection(TransportFactory):
         """Called by aiormq."""
         factory = TLSTransportFactory() if url.scheme == "amqps" else TCPTransportFactory()
         reader, writer = await factory.create(url, **options)
-        self._socket, self._reader = writer.transport, _FrameReader(reader, self._hear)
+        self._socket, self._reader = writer.transport, FrameReader(reader, self._hear)
         return cast(asyncio.StreamReader, self._reader), writer
 
     async def channel(self, *, confirms: bool = True) -> AbstractChannel:
         async with self.answering():
             return await self._inner.channel(publisher_confirms=confirms, on_return_raises=confirms)
+
+    async def consume(self, channel: AbstractChannel, queue: str, deliver: Callable[[Delivery], None]) -> None:
+        """The channel must have no other consumer."""
+        assert self._reader
+        underlay, by_channel = await channel.get_underlay_channel(), self._reader.by_channel
+        by_channel[underlay.number] = deliveries = Deliveries(deliver)
+
+        def forget(*_: object) -> None:
+            # A later channel may have its number by now.
+            if by_channel.get(underlay.number) is deliveries:
+                del by_channel[underlay.number]
+
+        channel.close_callbacks.add(forget)
+        # aiormq is given no deliveries, but keeps the consumer, and hears if the broker cancels it.
+        await underlay.basic_consume(queue, _never_called)
 
     def _hear(self, frame_type: int, payload: bytes) -> None:
         self._frames_heard += frame_type != FRAME_HEARTBEAT
@@ -225,6 +203,10 @@ class Connection(TransportFactory):
             # Python 3.11.2, which Debian 12 has, raises this for a TLS socket that both asyncio and aiormq have closed.
             with suppress(AttributeError):
                 self._socket.abort()
+
+
+async def _never_called(_: object) -> None:
+    raise AssertionError("a delivery went past the frame reader")
 
 
 def _text_of(error: Exception) -> str:

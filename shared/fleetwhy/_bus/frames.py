@@ -1,4 +1,4 @@
-"""Makes a frame from RabbitMQ safe for pamqp to decode.
+"""Reads the frames from RabbitMQ that hold a publisher's bytes, or makes them safe for pamqp to decode.
 
 The broker passes on whatever bytes a publisher put in a message's properties and routing key. pamqp raises on many of
 them, such as a timestamp in microseconds, and aiormq then drops the connection, on every delivery. So a content header
@@ -7,13 +7,14 @@ is cut down to what we read, and in text each byte that is not UTF-8 becomes `?`
 
 import struct
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from pamqp.commands import Basic, Channel, Connection
 from pamqp.constants import FRAME_HEADER, FRAME_METHOD
 
 _FLAGS = Basic.Properties.flags
 # A content header's class, weight and body size come before its flags.
-_FLAGS_AT = 12
+_BODY_SIZE_AT, _FLAGS_AT = 4, 12
 # The properties up to the last that we read, in their order on the wire.
 _PROPERTIES = (
     ("content_type", "shortstr"),
@@ -26,6 +27,7 @@ _PROPERTIES = (
     ("expiration", "shortstr"),
     ("message_id", "shortstr"),
 )
+_LENGTH_BYTES = {"octet": 0, "shortstr": 1, "table": 4}
 _HEADERS_READ = (b"fleetwhy-", b"x-first-death-reason")
 # The size of a table's value, by its type. The other types (S, x, A and F) begin with their length.
 _VALUE_BYTES = {
@@ -43,6 +45,40 @@ _SHORT_STRINGS = {
 }
 
 
+class Deliver(NamedTuple):
+    delivery_tag: int
+    redelivered: bool
+    routing_key: str
+
+
+class ContentHeader(NamedTuple):
+    body_size: int
+    headers: dict[str, str]
+    message_id: str | None
+
+
+def read_deliver(payload: bytes) -> Deliver:
+    """Its arguments are the consumer tag, the delivery tag, a flag, the exchange and the routing key."""
+    tag_at = 5 + payload[4]
+    flag_at = tag_at + 8
+    key_at = flag_at + 2 + payload[flag_at + 1]
+    return Deliver(int.from_bytes(payload[tag_at:flag_at]), bool(payload[flag_at] & 1), _text(payload[key_at + 1 :]))
+
+
+def read_content_header(payload: bytes) -> ContentHeader:
+    at = _FLAGS_AT + 2
+    flags, found = int.from_bytes(payload[_FLAGS_AT:at]), {}
+    for name, kind in _PROPERTIES:
+        if flags & _FLAGS[name]:
+            start = at + _LENGTH_BYTES[kind]
+            at = start + (1 if kind == "octet" else int.from_bytes(payload[at:start]))
+            found[name] = payload[start:at]
+    fields = _text_fields(found["headers"]) if "headers" in found else ()
+    headers = {_text(name): _text(value) for name, value in fields if name.startswith(_HEADERS_READ)}
+    message_id = _text(found["message_id"]) if "message_id" in found else None
+    return ContentHeader(int.from_bytes(payload[_BODY_SIZE_AT:_FLAGS_AT]), headers, message_id)
+
+
 def decodable(frame_type: int, payload: bytes) -> bytes:
     if frame_type == FRAME_HEADER:
         return _content_header(payload)
@@ -52,6 +88,10 @@ def decodable(frame_type: int, payload: bytes) -> bytes:
 def _utf8(text: bytes) -> bytes:
     """Of the same length, so that a routing key still fits when its message is parked."""
     return text.decode(errors="surrogateescape").encode(errors="replace")
+
+
+def _text(content: bytes) -> str:
+    return (content if content.isascii() else _utf8(content)).decode()
 
 
 def _method(payload: bytes) -> bytes:
@@ -65,21 +105,11 @@ def _method(payload: bytes) -> bytes:
 
 
 def _content_header(payload: bytes) -> bytes:
-    at = _FLAGS_AT + 2
-    flags, found = int.from_bytes(payload[_FLAGS_AT:at]), {}
-    for name, kind in _PROPERTIES:
-        if flags & _FLAGS[name]:
-            start = at + {"octet": 0, "shortstr": 1, "table": 4}[kind]
-            at = start + (1 if kind == "octet" else int.from_bytes(payload[at:start]))
-            found[name] = payload[start:at]
-    headers = b"".join(
-        _sized("B", _utf8(name)) + b"S" + _sized("I", _utf8(value))
-        for name, value in _text_fields(found.get("headers", b""))
-        if name.startswith(_HEADERS_READ)
-    )
-    kept = {"headers": _sized("I", headers)} if headers else {}
-    if "message_id" in found:
-        kept["message_id"] = _sized("B", _utf8(found["message_id"]))
+    _, headers, message_id = read_content_header(payload)
+    table = b"".join(_sized("B", name.encode()) + b"S" + _sized("I", value.encode()) for name, value in headers.items())
+    kept = {"headers": _sized("I", table)} if table else {}
+    if message_id is not None:
+        kept["message_id"] = _sized("B", message_id.encode())
     return payload[:_FLAGS_AT] + sum(_FLAGS[name] for name in kept).to_bytes(2) + b"".join(kept.values())
 
 
