@@ -1,6 +1,8 @@
 """Rows as NumPy columns, so that one test covers thousands of machines."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from functools import reduce
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -23,16 +25,15 @@ _MOST_ANSWERS_KEPT = 512
 
 
 def flags(values: Iterable[bool]) -> Flags:
-    return np.array(list(values), dtype=np.bool_)
+    return np.fromiter(values, np.bool_)
 
 
 def integers(values: Iterable[int]) -> Integers:
-    return np.array(list(values), dtype=np.int64)
+    return np.fromiter(values, np.int64)
 
 
 def any_of(columns: Sequence[Flags]) -> Flags:
-    either: Flags = columns[0] if len(columns) == 1 else np.logical_or.reduce(columns)
-    return either
+    return reduce(operator.or_, columns)
 
 
 class Column(Generic[H]):
@@ -46,7 +47,7 @@ class Column(Generic[H]):
     @classmethod
     def of(cls, values: list[H], index: Integers) -> "Column[H]":
         """Without the values that no row has, and with the rest in the order in which the rows have them."""
-        column: Column[H] = cls(())
+        column: Column[H] = cls.__new__(cls)
         if len(values) == 1 and len(index):
             column.values, column.index = values, index
             return column
@@ -64,7 +65,7 @@ class Column(Generic[H]):
             integers(positions.setdefault(value, len(positions)) for value in column.values)[column.index]
             for column in columns
         ]
-        joined: Column[H] = cls(())
+        joined: Column[H] = cls.__new__(cls)
         joined.values, joined.index = list(positions), np.concatenate([NO_ROWS, *indexes])
         return joined
 
@@ -110,7 +111,7 @@ class Splice:
 
     def columns(self, old: Column[H], new: Column[H]) -> Column[H]:
         if len(old.values) == 1 and new.values in (old.values, []):
-            return Column.of(old.values if len(self._source) else [], np.zeros_like(self._source))
+            return Column.of(old.values if len(self._source) else [], np.zeros(len(self._source), dtype=np.int64))
         return Column.joined((old, new)).taken(self._source)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,26 +15,29 @@ from fleetwhy_engine.inventory.room import Room
 from fleetwhy_engine.lazy import lazy
 from fleetwhy_engine.resources import Resource
 
+T = TypeVar("T")
+
 
 class Match:
     """With `whole` the want takes all of a machine's blocks."""
 
     def __init__(self, table: ShapedMachines, want: Want, *, whole: bool = False) -> None:
         self.table, self.want = table, want
+        self._answers: dict[object, Any] = {}
         needs: dict[Resource, Need] = {}
         for constraint in want.on_hardware:
             if need := constraint.needs(table.shapes):
                 needs[need[0]] = need[1]
         self.allocation = allocation = Allocation(table, needs, whole=whole)
-        self._by_shape: list[tuple[OnHardware, Flags]] = [
+        self.by_shape: list[tuple[OnHardware, Flags]] = [
             (constraint, met) for constraint in want.on_hardware if (met := constraint.met_by(allocation)) is not None
         ]
-        self._by_row: list[tuple[OnPlace, Flags]] = [
+        self.by_row: list[tuple[OnPlace, Flags]] = [
             (constraint, met)
             for constraint in want.on_place
             if (met := _meeting(table.machines, constraint)) is not None
         ]
-        large_enough = _all_of([met for _, met in self._by_shape], len(table.shapes.rows))
+        large_enough = _all_of([met for _, met in self.by_shape], len(table.shapes.rows))
         self._large_enough_if_alone = large_enough
         self._over_committed_shapes = self._short_beside_reserved(large_enough)
         if self._over_committed_shapes is not None:
@@ -53,10 +57,11 @@ class Match:
         return short & large_enough
 
     def _rows_of(self, shapes: Flags) -> Flags:
-        if not np.count_nonzero(shapes):
-            return np.zeros(len(self.table.shape_index), dtype=np.bool_)
-        rows = shapes.take(self.table.shape_index)
-        for _, met in self._by_row:
+        index, how_many = self.table.shape_index, np.count_nonzero(shapes)
+        if not how_many:
+            return np.zeros(len(index), dtype=np.bool_)
+        rows = shapes.take(index) if how_many < len(shapes) else np.ones(len(index), dtype=np.bool_)
+        for _, met in self.by_row:
             rows &= met
         return rows
 
@@ -67,7 +72,7 @@ class Match:
     @lazy
     def in_the_right_place(self) -> Flags:
         """Whatever their size, and whatever runs."""
-        fixed = [met for constraint, met in self._by_row if not isinstance(constraint, OnNeighbours)]
+        fixed = [met for constraint, met in self.by_row if not isinstance(constraint, OnNeighbours)]
         return _all_of(fixed, len(self.table.shape_index))
 
     @lazy
@@ -100,17 +105,26 @@ class Match:
     @lazy
     def tested(self) -> list[Constraint]:
         """The constraints that a machine here can fail."""
-        return [*(constraint for constraint, _ in self._by_shape), *(constraint for constraint, _ in self._by_row)]
+        return [*(constraint for constraint, _ in self.by_shape), *(constraint for constraint, _ in self.by_row)]
 
     def failures(self, rows: Integers) -> Flags:
         """A line for each of `tested`, and in it whether each of the rows fails."""
-        met = np.empty((len(self.tested), len(rows)), dtype=np.bool_)
-        shapes = self.table.shape_index.take(rows)
-        for line, (_, by_shape) in enumerate(self._by_shape):
-            met[line] = by_shape.take(shapes)
-        for line, (_, by_row) in enumerate(self._by_row, len(self._by_shape)):
-            met[line] = by_row.take(rows)
+        met = self._met_by_shapes.take(self.table.shape_index.take(rows), axis=1)
+        if self.by_row:
+            met = np.concatenate((met, [by_row.take(rows) for _, by_row in self.by_row]))
         return ~met
+
+    @lazy
+    def _met_by_shapes(self) -> Flags:
+        lines = [met for _, met in self.by_shape]
+        return np.array(lines, dtype=np.bool_).reshape(len(lines), len(self.table.shapes.rows))
+
+    def remembered(self, work_out: "Callable[[Match], T]") -> T:
+        """Every fleet asks the same of one match."""
+        if work_out not in self._answers:
+            self._answers[work_out] = work_out(self)
+        answer: T = self._answers[work_out]
+        return answer
 
     def fits_in(self, room: Room, row: int) -> bool:
         """Whether that much of a machine that it fits is enough for one of it."""
@@ -129,8 +143,8 @@ class Match:
 
     def failed_by(self, row: int) -> list[Constraint]:
         shape = self.table.shape_index[row]
-        on_hardware = [constraint for constraint, met in self._by_shape if not met[shape]]
-        return [*on_hardware, *(constraint for constraint, met in self._by_row if not met[row])]
+        on_hardware = [constraint for constraint, met in self.by_shape if not met[shape]]
+        return [*on_hardware, *(constraint for constraint, met in self.by_row if not met[row])]
 
 
 def _meeting(machines: Machines, constraint: OnPlace) -> Flags | None:

@@ -304,8 +304,11 @@ class Story(Stored):
     @property
     def current(self) -> Round:
         """The last round with a decision; a retry's attempts alone supersede nothing."""
-        rounds = [self.rounds[number] for number in sorted(self.rounds, reverse=True)]
-        return next((each for each in rounds if each.decision), rounds[0] if rounds else Round())
+        rounds = self.rounds
+        for number in sorted(rounds, reverse=True):
+            if rounds[number].decision:
+                return rounds[number]
+        return rounds[max(rounds)] if rounds else Round()
 
     def report(self, now: datetime | None = None) -> Report:
         """`now` is for one that is read at once, and not published."""
@@ -332,7 +335,7 @@ class Story(Stored):
             "rejections": report.rejections,
             "attempts": report.attempts,
         }
-        return JobStatus.model_validate({**dict(report.decision), **known})
+        return JobStatus.model_validate(vars(report.decision) | (report.decision.model_extra or {}) | known)
 
     def history(self) -> list[PastRound]:
         return [

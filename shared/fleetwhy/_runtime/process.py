@@ -135,7 +135,7 @@ async def serve(service: Service, settings: ServedSettings, routes: Sequence[Rou
     # A batch makes thousands of short-lived objects. By default they set off collections that walk the libraries
     # and the inventory again and again.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(50_000)
     publish_batches_in_one_go()
     async with asyncio.TaskGroup() as group:
         group.create_task(server.serve([listener]))

@@ -1,9 +1,9 @@
 """Unknown keys are legal on the wire, since a later release may have added them. One that looks misspelt is named."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, get_args
 
 from fleetwhy._schema.base import Model
 from fleetwhy._schema.text import is_slip
@@ -25,15 +25,25 @@ def slips_in(models: Iterable[Model]) -> tuple[str, ...]:
 
 
 def _unknown_keys(model: Model, path: str) -> list[tuple[str, str, type[Model]]]:
-    """Every job passes through here, so it avoids generators and pydantic's slow `isinstance`."""
+    """Every job passes through here, so it looks only at the fields that hold models."""
     extra = model.__pydantic_extra__
     found = [(path, key, type(model)) for key in extra if len(key) <= _LONGEST_KEY] if extra else []
-    for name in sorted(model.__pydantic_fields_set__):
-        value: Any = model.__dict__.get(name)
-        for inner in value if type(value) is tuple else [value]:
-            if Model in type(inner).__mro__:
+    values = model.__dict__
+    for name in _nested(type(model)):
+        if value := values[name]:
+            for inner in value if type(value) is tuple else [value]:
                 found += _unknown_keys(inner, f"{path}{name}.")
     return found
+
+
+@cache
+def _nested(kind: type[Model]) -> list[str]:
+    return sorted(name for name, field in kind.model_fields.items() if _holds_a_model(field.annotation))
+
+
+def _holds_a_model(annotation: Any) -> bool:
+    is_model = isinstance(annotation, type) and issubclass(annotation, Model)
+    return is_model or any(map(_holds_a_model, get_args(annotation)))
 
 
 @lru_cache(maxsize=1024)

@@ -4,9 +4,10 @@ A constraint is a frozen value. It tests machines, says what was wanted and foun
 A subclass of `OnHardware` or `OnPlace` must write the abstract methods; the rest have defaults that do nothing.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from abc import ABCMeta, abstractmethod
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -42,8 +43,14 @@ class ResourceRelaxation(NamedTuple):
     note: str = ""
 
 
+class _Abstract(ABCMeta):
+    """No class is registered as a constraint without inheriting, so `isinstance` need not take the slow way."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
 @dataclass(frozen=True)
-class Constraint(ABC):
+class Constraint(metaclass=_Abstract):
     name: ClassVar[str]
     """Its `constraint` in a mismatch."""
     fix_cost: ClassVar[int] = 0
@@ -63,6 +70,12 @@ class Constraint(ABC):
     def written_in(cls, spec: Configuration, backends: Backends) -> Self | None:
         """What a job or a fleet asks of this kind, if anything. One that only an adapter makes needs none."""
         return None
+
+    @classmethod
+    @cache
+    def shared(cls, *values: Hashable, default: bool = False) -> Self:
+        """For one that nearly every job has, and that takes only a few values."""
+        return cls(*values, default=default)
 
     @abstractmethod
     def wanted(self) -> str: ...
@@ -154,10 +167,16 @@ class Want:
     __slots__ = ("_by_key", "_hash", "constraints", "on_hardware", "on_place")
 
     def __init__(self, *constraints: Constraint | None) -> None:
-        self.constraints = tuple([each for each in constraints if each is not None])
-        self.on_hardware = [each for each in self.constraints if isinstance(each, OnHardware)]
-        self.on_place = [each for each in self.constraints if isinstance(each, OnPlace)]
-        self._by_key: dict[str, Constraint] | None = None
+        self.constraints = tuple(filter(None, constraints))
+        self.on_hardware: list[OnHardware] = []
+        self.on_place: list[OnPlace] = []
+        self._by_key: dict[str, Constraint] = {}
+        for each in self.constraints:
+            self._by_key[each.key] = each
+            if isinstance(each, OnHardware):
+                self.on_hardware.append(each)
+            if isinstance(each, OnPlace):
+                self.on_place.append(each)
         self._hash: int | None = None
 
     def __iter__(self) -> Iterator[Constraint]:
@@ -175,12 +194,10 @@ class Want:
         return f"Want{self.constraints}"
 
     def named(self, key: str) -> Constraint | None:
-        if self._by_key is None:
-            self._by_key = {each.key: each for each in self.constraints}
         return self._by_key.get(key)
 
     def get(self, kind: type[C]) -> C | None:
-        found = self.named(kind.name)
+        found = self._by_key.get(kind.name)
         return found if isinstance(found, kind) else None
 
 

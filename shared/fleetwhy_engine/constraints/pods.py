@@ -19,7 +19,7 @@ class OnePod(Amount):
 
     @classmethod
     def written_in(cls, spec: Configuration, backends: Backends) -> Self | None:
-        return cls(PODS, _ONE) if isinstance(spec, Job) else None
+        return cls.shared(PODS, _ONE) if isinstance(spec, Job) else None
 
     def label(self) -> None:
         return None

@@ -29,7 +29,7 @@ class Spot(OnPlace):
     @classmethod
     def written_in(cls, spec: Configuration, backends: Backends) -> Self | None:
         policy = spec.spot_policy
-        return None if policy == "auto" else cls(policy == "spot", default=policy is None)
+        return None if policy == "auto" else cls.shared(policy == "spot", default=policy is None)
 
     def met_by(self, machines: Machines) -> Flags:
         return machines.column(_is_spot).where(lambda spot: spot == self.spot)

@@ -32,6 +32,8 @@ class Tolerations(OnPlace):
     def written_in(cls, spec: Configuration, backends: Backends) -> Self | None:
         if not isinstance(spec, Job):
             return None
+        if not spec.tolerations:
+            return cls.shared()
         listed = [Toleration(t.key, None if t.operator == "Exists" else t.value, t.effect) for t in spec.tolerations]
         return cls(tuple(listed))
 

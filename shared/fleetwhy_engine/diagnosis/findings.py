@@ -3,7 +3,7 @@
 import numpy as np
 
 from fleetwhy._schema.results import Attempt
-from fleetwhy._schema.vocabulary import Outlook, Reason
+from fleetwhy._schema.vocabulary import Outcome, Outlook, Reason
 from fleetwhy_engine.columns import NO_ROWS, Integers
 from fleetwhy_engine.diagnosis.instance_findings import InstanceFindings
 from fleetwhy_engine.diagnosis.offer_findings import LASTING, PASSING, SHORTAGES, OfferFindings
@@ -80,6 +80,8 @@ class Findings:
 
     @property
     def _is_over_committed(self) -> bool:
+        if not (len(self.instances.over_committed) or (self.can_grow and self.candidate.offers.sharing.reserved)):
+            return False
         parts = self.unserved_parts
         return bool(parts) and all(any(map(len, self.over_committed(part))) for part in parts)
 
@@ -115,11 +117,12 @@ class Findings:
         if not self.may_shrink:
             return False
         usable, matching = self.fit.inventory.catalog.usable, self.candidate.matching_offers
-        return all((matching[part] & usable).any() for part in self.short_parts)
+        return all(np.count_nonzero(matching[part] & usable) for part in self.short_parts)
 
     @lazy
     def using_the_quota(self) -> list[int]:
-        return self.offers.using_the_quota(self.launches_needed) if self.offers.causes else []
+        may_be_ours = Outcome.NO_QUOTA in self.offers.causes and self.fit.pool.to_be_released
+        return self.offers.using_the_quota(self.launches_needed) if may_be_ours else []
 
     @lazy
     def reason(self) -> Reason:

@@ -13,6 +13,7 @@ from fleetwhy_engine.diagnosis.holders import Holders, Holding, names_of
 from fleetwhy_engine.diagnosis.obstacles import Obstacle
 from fleetwhy_engine.diagnosis.unstated import left_open_by
 
+_NOBODY = Holding()
 _OF_THE_QUEUE = (Reason.OVER_LIMIT, Reason.AT_LIMIT, Reason.QUEUED)
 
 
@@ -28,7 +29,7 @@ class FleetDiagnosis(NamedTuple):
     only_launches: bool = False
     causes: Sequence[str] = ()
     backfills: bool = False
-    holding: Holding = Holding()
+    holding: Holding = _NOBODY
 
     @property
     def near(self) -> bool:
@@ -44,7 +45,7 @@ def diagnose_fleet(findings: Findings, *, in_detail: bool) -> FleetDiagnosis:
     # With room that is kept or beyond a limit, the jobs on other instances are not what is in the way.
     if findings.queue and (findings.queue.is_over_limit or findings.queue.would_start):
         holders = None
-    with_quota = _holders_of(findings, findings.using_the_quota)
+    with_quota = _holders_of(findings, findings.using_the_quota) if findings.using_the_quota else []
     parts = _parts_to_blame(findings)
     found = [*_in_the_way(findings, holders, with_quota), *_of_the_queue(findings)]
     queue, holding = findings.queue, _holding(findings, holders)
@@ -60,7 +61,7 @@ def diagnose_fleet(findings: Findings, *, in_detail: bool) -> FleetDiagnosis:
         outlook=findings.outlook,
         obstacles=found,
         groups=[group for part in parts if (group := fit.request.parts[part].group)],
-        held_by=names_of(holding.named),
+        held_by=names_of(holding.named) if holding.named else [],
         only_launches=bool(holders and holders.names)
         and not (with_quota or (queue and queue.holders))
         and bool(fit.pool.launching[instances.serving].all()),
@@ -73,7 +74,7 @@ def diagnose_fleet(findings: Findings, *, in_detail: bool) -> FleetDiagnosis:
 def _holding(findings: Findings, holders: Holders | None) -> Holding:
     queue, pool, with_quota = findings.queue, findings.fit.pool, findings.using_the_quota
     if not (holders or with_quota or queue):
-        return Holding()
+        return _NOBODY
     jobs = {**(queue.holders if queue else {}), **(holders.jobs if holders else {})}
     for row in with_quota:
         jobs.update(pool.holders_by_id(row))
@@ -229,5 +230,7 @@ def _held_for_good(found: Sequence[Obstacle]) -> list[str]:
 def _causes(findings: Findings) -> list[str]:
     """A launch that never reached the provider is known by our own code, which says more than its outcome."""
     ours, offers = (NO_LAUNCHER, LAUNCHER_SILENT, REMOVED_EARLY), findings.offers
+    if not offers.failures:
+        return sorted(offers.causes)
     failures = [each.code if each.code and each.code in ours else each.outcome for each in offers.failures]
     return sorted({*failures, *[cause for _, cause in offers.blocked]})

@@ -104,8 +104,6 @@ class OfferFindings:
 
     def using_the_quota(self, lacking: int) -> list[int]:
         """Our own instances, of a type and region that quota blocks, that will be released once they are idle."""
-        if Outcome.NO_QUOTA not in self.causes or not self.fit.pool.to_be_released:
-            return []
         machines, blocked = self.catalog.machines, self.catalog.blocked_by(Outcome.NO_QUOTA)
         for row, attempts in self.candidate.failed_offers.items():
             blocked[row] |= any(attempt.outcome == Outcome.NO_QUOTA for attempt in attempts)

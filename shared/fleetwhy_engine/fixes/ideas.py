@@ -71,14 +71,17 @@ def near_instances(selection: Selection, job: Job) -> Iterator[Idea]:
 def near_offers(selection: Selection, job: Job, below_minimum: Collection[str]) -> Iterator[Idea]:
     if not selection.inventory.catalog.any_usable:
         return
-    loosest: dict[Match, Flags] = {}
+    within_reach: dict[Match, Integers] = {}
+    failures = selection.fit.failures
     for candidate in selection.candidates:
         if candidate.spec.nodes is None or candidate.needs_cluster or candidate.unverified:
             continue
         for part, match in enumerate(candidate.on_offers[:_MOST_PARTS]):
-            if match not in loosest:
-                loosest[match] = _loosest(match, job).fits
-            if len(rows := (loosest[match] & candidate.untried).nonzero()[0]):
+            if (rows := within_reach.get(match)) is None:
+                rows = within_reach[match] = (_loosest(match, job).fits & failures.untried).nonzero()[0]
+            if failures.in_zones:
+                rows = rows[candidate.untried[rows]]
+            if len(rows):
                 # A fleet below its minimum would spend wider limits on its own instances first.
                 yield from _in_fleet(candidate, job, part, rows, may_widen=candidate.name not in below_minimum)
 
@@ -88,11 +91,12 @@ def _in_fleet(candidate: Candidate, job: Job, part: int, rows: Integers, *, may_
     lacking = min((each.lacking for each in _assignments(candidate)), key=sum, default=candidate.fit.numbers)
     # What fits the fleet as it is costs no change to it, so those offers are looked at first.
     allowed = candidate.offers.allowed[rows]
-    inside, outside = rows[allowed], rows[~allowed]
+    inside = rows[allowed]
     is_full = candidate.maximum is not None and candidate.maximum < candidate.size + sum(lacking)
-    if may_widen and len(outside) and not (is_full and len(inside)):
+    if may_widen and len(inside) < len(rows) and not (is_full and len(inside)):
         fixed = [line for line, constraint in enumerate(limits.tested) if not constraint.fleet_may_relax]
-        rows = np.concatenate((inside, outside[~limits.failures(outside)[fixed].any(axis=0)]))
+        outside = rows[~allowed]
+        rows = np.concatenate((inside, outside[~limits.failures(outside)[fixed].any(axis=0)] if fixed else outside))
         failures = np.concatenate((_failures(match, rows), limits.failures(rows)))
     else:
         rows, failures = inside, _failures(match, inside)
@@ -133,12 +137,13 @@ def _loosest(match: Match, job: Job) -> Match:
 
 
 def _failures(match: Match, rows: Integers) -> Flags:
-    return np.concatenate((match.failures(rows), [match.is_over_committed(rows)]))
+    failures = match.failures(rows)
+    return failures if match.over_committed is None else np.concatenate((failures, [match.is_over_committed(rows)]))
 
 
 def _failed_by(match: Match, row: int) -> list[Constraint]:
     """Where the platform's reserve is in the way, asking for slightly less memory may be enough."""
-    failed, memory = match.failed_by(row), match.want.get(MemorySize)
+    failed, memory = match.failed_by(row), match.over_committed is not None and match.want.get(MemorySize)
     return [*failed, memory] if memory and match.is_over_committed(np.array([row]))[0] else failed
 
 
@@ -149,5 +154,7 @@ def _near_misses(rows: Integers, failures: Flags) -> Iterator[int]:
             return
         best = int(failures.sum(axis=0, dtype=np.uint8).argmin())
         yield int(rows[best])
-        other = ~failures[failures[:, best]].all(axis=0)
+        if not np.count_nonzero(its_own := failures[:, best]):
+            return
+        other = ~failures[its_own].all(axis=0)
         rows, failures = rows[other], failures[:, other]

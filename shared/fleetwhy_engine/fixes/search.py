@@ -52,7 +52,10 @@ def find_fixes(selection: Selection, job: Job, below_minimum: Collection[str] = 
             request, its_line = request_of(changed, inventory.traits), line._replace(max_duration=changed.max_duration)
         if candidate and change.fleet:
             fleet = Fleet.model_validate(merged(written(candidate.spec), change.fleet))
-        if choice := Selection(inventory, request, history, instead=fleet, line=its_line).choose():
+        trial = Selection(inventory, request, history, instead=fleet, line=its_line)
+        if request is selection.request:
+            trial.fit.take_matches_from(selection.fit)
+        if choice := trial.choose():
             working.append(change)
             text = f"{' and '.join(change.phrases)} ({outcome_of(choice, inventory)})"
             fixes.append(Fix(text=text, job=change.job or None, fleet=fleet and {"name": fleet.name, **change.fleet}))

@@ -5,6 +5,7 @@ cannot follow in place is made up for when they are next needed.
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from fleetwhy._schema.inventory import Backend
@@ -42,6 +43,7 @@ class Inventory:
         self._bookings: dict[NodeKey, dict[str, Holder]] = {}
         self._catalog: Catalog | None = None
         self._pool: Pool | None = None
+        self._fleet_names: list[str] | None = None
         self._out_of_date: set[NodeKey] = set()
         """The instances that have come, gone or changed since the pool was made."""
 
@@ -66,8 +68,10 @@ class Inventory:
         return self._pool
 
     @property
-    def fleet_names(self) -> list[str]:
-        return sorted(name for name, fleet in self.fleets.items() if not fleet.removed)
+    def fleet_names(self) -> Sequence[str]:
+        if self._fleet_names is None:
+            self._fleet_names = sorted(name for name, fleet in self.fleets.items() if not fleet.removed)
+        return self._fleet_names
 
     def fleets_named(self, name: str) -> list[str]:
         """Case is ignored, unless it tells two fleets apart."""
@@ -90,13 +94,17 @@ class Inventory:
 
     def put_fleet(self, fleet: KnownFleet) -> None:
         if self.fleets.get(fleet.spec.name) != fleet:
-            self.fleets[fleet.spec.name], self._pool = fleet, None
+            self.fleets[fleet.spec.name] = fleet
+            self._fleets_changed()
             self.any_backfills |= fleet.spec.queueing == "backfill"
 
     def remove_fleet(self, name: str) -> None:
         del self.fleets[name]
         self.nodes.pop(name, None)
-        self._pool = None
+        self._fleets_changed()
+
+    def _fleets_changed(self) -> None:
+        self._pool = self._fleet_names = None
 
     def put_node(self, node: Node) -> None:
         before = self.nodes[node.fleet].get(node.spec.name)

@@ -66,13 +66,15 @@ class Candidate:
     @lazy
     def conflicts(self) -> list[list[tuple[Constraint, str]]]:
         """The constraints that the fleet's own settings exclude, each with what the fleet launches instead."""
-        sharing, request = self.offers.sharing, self.fit.request
-        shared = sharing.by_request or (sharing.blocks != 1 and not request.together)
-        pairings = [Pairing(part.want, self.offers.want, shared, sharing.by_request) for part in request.parts]
-        return [
-            [(each, instead) for each in pairing.job.constraints if (instead := each.conflict_with(pairing))]
-            for pairing in pairings
-        ]
+        offers, request, found = self.offers, self.fit.request, []
+        by_request = offers.sharing.by_request
+        shared = by_request or (offers.sharing.blocks != 1 and not request.together)
+        for part in request.parts:
+            pairing = Pairing(part.want, offers.want, shared, by_request)
+            found.append(
+                [(each, instead) for each in part.want.constraints if (instead := each.conflict_with(pairing))]
+            )
+        return found
 
     @lazy
     def matching_offers(self) -> list[Flags]:

@@ -56,6 +56,10 @@ class Fit:
             self._on_offers[key] = [Match(table, want, whole=self.request.together) for want in wants]
         return self._on_offers[key]
 
+    def take_matches_from(self, other: "Fit") -> None:
+        """It must be of the same request and inventory."""
+        self.on_instances, self._on_offers = other.on_instances, other._on_offers
+
     @lazy
     def fits(self) -> Flags:
         """The instances that some part fits."""

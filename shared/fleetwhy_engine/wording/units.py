@@ -28,7 +28,8 @@ def alike(resource: Resource, *amounts: int | None) -> Resource:
 
 def wanted_as_in(details: Iterable[str], wanted: str) -> str:
     """The request's memory in MiB, if that is how the details give it."""
-    said = " ".join(details)
+    if " MiB" not in (said := " ".join(details)):
+        return wanted
 
     def converted(found: re.Match[str]) -> str:
         text = _GB.sub(lambda size: f"{round(float(size[1]) * GIB) // MIB} MiB", found[0])
