@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fleetwhy._schema.text import is_slip
+from fleetwhy_engine.lazy import lazy
 
 Flags = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -96,7 +97,10 @@ class Splice:
     def __init__(self, size: int, removed: list[int], before: list[int]) -> None:
         self._removed, self._before = removed, before
         staying = np.delete(np.arange(size), removed) if removed else np.arange(size)
-        self._source = np.insert(staying, before, np.arange(size, size + len(before))) if before else staying
+        is_new = np.zeros(len(staying) + len(before), dtype=np.bool_)
+        is_new[[row + added for added, row in enumerate(before)]] = True
+        self._source = np.empty(len(is_new), dtype=np.int64)
+        self._source[~is_new], self._source[is_new] = staying, np.arange(size, size + len(before))
 
     def arrays(self, old: NDArray[N], new: NDArray[N]) -> NDArray[N]:
         return np.concatenate((old, new)).take(self._source)
@@ -112,7 +116,9 @@ class Splice:
     def columns(self, old: Column[H], new: Column[H]) -> Column[H]:
         if len(old.values) == 1 and new.values in (old.values, []):
             return Column.of(old.values if len(self._source) else [], np.zeros(len(self._source), dtype=np.int64))
-        return Column.joined((old, new)).taken(self._source)
+        positions = {value: position for position, value in enumerate(old.values)}
+        of_new = integers(positions.setdefault(value, len(positions)) for value in new.values)
+        return Column.of(list(positions), self.arrays(old.index, of_new[new.index]))
 
 
 class Table(Generic[Row]):
@@ -122,6 +128,12 @@ class Table(Generic[Row]):
         self.rows = rows
         self._columns: dict[Callable[[Row], Any], Column[Any]] = {}
         self._answers: dict[Hashable, Any] = {}
+
+    @lazy
+    def every(self) -> Flags:
+        every = np.ones(len(self.rows), dtype=np.bool_)
+        every.setflags(write=False)
+        return every
 
     def read(self, read: Callable[[Row], H]) -> Column[H]:
         """A column that is not kept."""

@@ -1,7 +1,8 @@
 """One want against every machine of a table. What each constraint answered is kept, so no cause is thrown away."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,15 +30,17 @@ class Match:
             if need := constraint.needs(table.shapes):
                 needs[need[0]] = need[1]
         self.allocation = allocation = Allocation(table, needs, whole=whole)
-        self.by_shape: list[tuple[OnHardware, Flags]] = [
-            (constraint, met) for constraint in want.on_hardware if (met := constraint.met_by(allocation)) is not None
-        ]
-        self.by_row: list[tuple[OnPlace, Flags]] = [
-            (constraint, met)
-            for constraint in want.on_place
-            if (met := _meeting(table.machines, constraint)) is not None
-        ]
-        large_enough = _all_of([met for _, met in self.by_shape], len(table.shapes.rows))
+        self.by_shape: list[tuple[OnHardware, Flags]] = []
+        """The constraints that a machine here can fail, each with the shapes that meet it."""
+        self.by_row: list[tuple[OnPlace, Flags]] = []
+        large_enough = table.shapes.every
+        for constraint in want.on_hardware:
+            if (met := constraint.met_by(allocation)) is not None:
+                self.by_shape.append((constraint, met))
+                large_enough = large_enough & met
+        for place in want.on_place:
+            if (met := table.machines.remembered(place, partial(_meeting, table.machines, place))) is not None:
+                self.by_row.append((place, met))
         self._large_enough_if_alone = large_enough
         self._over_committed_shapes = self._short_beside_reserved(large_enough)
         if self._over_committed_shapes is not None:
@@ -60,7 +63,7 @@ class Match:
         index, how_many = self.table.shape_index, np.count_nonzero(shapes)
         if not how_many:
             return np.zeros(len(index), dtype=np.bool_)
-        rows = shapes.take(index) if how_many < len(shapes) else np.ones(len(index), dtype=np.bool_)
+        rows = shapes.take(index) if how_many < len(shapes) else self.table.machines.every.copy()
         for _, met in self.by_row:
             rows &= met
         return rows
@@ -73,7 +76,7 @@ class Match:
     def in_the_right_place(self) -> Flags:
         """Whatever their size, and whatever runs."""
         fixed = [met for constraint, met in self.by_row if not isinstance(constraint, OnNeighbours)]
-        return _all_of(fixed, len(self.table.shape_index))
+        return reduce(operator.and_, fixed, self.table.machines.every)
 
     @lazy
     def fits_if_alone(self) -> Flags:
@@ -149,13 +152,5 @@ class Match:
 
 def _meeting(machines: Machines, constraint: OnPlace) -> Flags | None:
     """None if they all do."""
-    return machines.remembered(constraint, lambda: None if (met := constraint.met_by(machines)).all() else met)
-
-
-def _all_of(columns: Sequence[Flags], length: int) -> Flags:
-    if not columns:
-        return np.ones(length, dtype=np.bool_)
-    every = columns[0]
-    for column in columns[1:]:
-        every = every & column
-    return every
+    met = constraint.met_by(machines)
+    return None if met.all() else met

@@ -63,7 +63,7 @@ class Request(NamedTuple):
     @property
     def warnings(self) -> tuple[str, ...]:
         """The parts differ only in their hardware, so the first has them all."""
-        return tuple([warning for constraint in self.parts[0].want for warning in constraint.warnings()])
+        return tuple([warning for constraint in self.parts[0].want.constraints for warning in constraint.warnings()])
 
 
 def request_of(job: Job, backends: Backends) -> Request:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from fleetwhy._bus.base import Message
-from fleetwhy._runtime.statements import ByKeys, Write
+from fleetwhy._runtime.statements import ByKeys, OneRow, Write
 
 
 def digest(*parts: str | bytes) -> str:
@@ -56,8 +56,8 @@ class Mailbox:
             sa.Column("content", sa.LargeBinary, nullable=False),
             sa.Column("parked", sa.Text),
         )
-        self._lock = sa.text(
-            f"INSERT INTO {service}_projects AS old (name, version, stamp) VALUES (:name, 1, :stamp) "
+        self._lock = OneRow(
+            f"INSERT INTO {service}_projects AS old (name, version, stamp) VALUES (?, 1, ?) "
             "ON CONFLICT (name) DO UPDATE SET version = old.version + 1, previous_stamp = old.stamp, "
             "stamp = CASE WHEN old.stamp < excluded.stamp THEN excluded.stamp ELSE old.stamp END "
             "RETURNING version, stamp, previous_stamp, notes"
@@ -68,7 +68,7 @@ class Mailbox:
 
     def lock(self, db: sa.Connection, project: str, stamp: int = 0) -> Lock:
         """Holds the project until the commit."""
-        return Lock(*db.execute(self._lock, {"name": project, "stamp": stamp}).one())
+        return Lock(*self._lock(db, project, stamp))
 
     def versions(self, db: sa.Connection, only: str | None = None) -> dict[str, int]:
         query = sa.select(self.projects.c.name, self.projects.c.version)

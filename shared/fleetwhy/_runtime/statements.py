@@ -18,6 +18,17 @@ def sparse_index(table: str, column: str) -> sa.Index:
     return sa.Index(f"ix_{table}_{column}", column, sqlite_where=present, postgresql_where=present)
 
 
+class OneRow:
+    """A statement that gives exactly one. `?` stands for a parameter."""
+
+    def __init__(self, statement: str) -> None:
+        self._for_sqlite, self._for_postgresql = statement, statement.replace("?", "%s")
+
+    def __call__(self, db: sa.Connection, *parameters: object) -> Sequence[Any]:
+        is_postgresql = db.dialect.name == "postgresql"
+        return db.exec_driver_sql(self._for_postgresql if is_postgresql else self._for_sqlite, parameters).one()
+
+
 class Write:
     """Inserts whole rows, in the table's order of columns. One that exists is replaced, or has `adding` added to."""
 

@@ -155,9 +155,11 @@ class Job(Configuration):
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        if not self.groups:
+            return super().warnings
         in_groups = sorted({key for group in self.groups for key in group.not_applied} - set(self.not_applied))
         warnings = [*super().warnings, *map(not_applied, in_groups)]
-        if self.groups and self.resources:
+        if self.resources:
             warnings.append("`resources` beside `groups` is ignored, as in dstack: each group has its own")
         return tuple(warnings)
 

@@ -15,9 +15,10 @@ from pydantic import (
 )
 
 from fleetwhy._schema.base import Model, Names, shown
-from fleetwhy._schema.quantities import CpuRange, Cpus, GpuRange, Range, Size, SizeRange
+from fleetwhy._schema.quantities import CPUS, SIZE, CpuRange, Cpus, GpuRange, Range, Size, SizeRange
 
 _MOST_HARDWARE_KEPT, _LONGEST_HARDWARE_KEPT = 4096, 500
+_SEPARATORS = frozenset(":, ")
 _ARCHES = {"x86": "x86", "x86_64": "x86", "amd64": "x86", "arm": "arm", "arm64": "arm", "aarch64": "arm"}
 _VENDORS = {name: name for name in ("nvidia", "amd", "google", "intel", "tenstorrent")}
 _VENDORS |= {"tpu": "google", "tt": "tenstorrent"}
@@ -71,6 +72,11 @@ def _gpu_field(part: str) -> str:
     return "memory" if any(character.isalpha() for character in part) else "count"
 
 
+def _is_plain(name: str) -> bool:
+    """It can be written in the short form."""
+    return _gpu_field(name) == "name" and _SEPARATORS.isdisjoint(name)
+
+
 class Cpu(Model):
     """`4..`, `arm:8` or a mapping. Counted in thousandths."""
 
@@ -91,8 +97,10 @@ class Cpu(Model):
 
     @model_serializer(mode="wrap")
     def _to_short_form(self, as_mapping: SerializerFunctionWrapHandler) -> Any:
-        fields = as_mapping(self)
-        return fields if self.model_extra else ":".join(filter(None, fields.values())) or {}
+        if self.model_extra:
+            return as_mapping(self)
+        count = CPUS.write_range(self.count) if self.count else None
+        return ":".join(filter(None, (self.arch, count))) or {}
 
 
 class Gpu(Model):
@@ -122,11 +130,10 @@ class Gpu(Model):
 
     @model_serializer(mode="wrap")
     def _to_short_form(self, as_mapping: SerializerFunctionWrapHandler) -> Any:
-        fields = as_mapping(self)
-        plain_names = all(_gpu_field(name) == "name" and not set(name) & set(":, ") for name in self.name)
-        if self.total_memory or self.compute_capability or self.model_extra or not plain_names:
-            return fields
-        return ":".join(filter(None, (self.vendor, ",".join(self.name), fields.get("memory"), self.count.written())))
+        if self.total_memory or self.compute_capability or self.model_extra or not all(map(_is_plain, self.name)):
+            return as_mapping(self)
+        memory = SIZE.write_range(self.memory) if self.memory else None
+        return ":".join(filter(None, (self.vendor, ",".join(self.name), memory, self.count.written())))
 
 
 class Resources(Model):

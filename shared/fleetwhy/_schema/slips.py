@@ -13,12 +13,14 @@ _MOST_KEYS, _MOST_WARNINGS, _LONGEST_KEY = 200, 5, 40
 
 def slips_in(models: Iterable[Model]) -> tuple[str, ...]:
     """A warning for each, however deep it is."""
-    unknown = {each: None for model in models for each in _unknown_keys(model, "")}
+    unknown: list[tuple[str, str, type[Model]]] = []
+    for model in models:
+        unknown += _unknown_keys(model, "")
     if not unknown:
         return ()
     warnings = [
         f"`{path}{key}` is not a known key and was ignored; did you mean `{meant}`?"
-        for path, key, kind in islice(unknown, _MOST_KEYS)
+        for path, key, kind in islice(dict.fromkeys(unknown), _MOST_KEYS)
         if (meant := _meant(kind, key))
     ]
     return tuple(warnings[:_MOST_WARNINGS])

@@ -19,8 +19,7 @@ class Blocks(OnHardware):
 
     @classmethod
     def written_in(cls, spec: Configuration, backends: Backends) -> Self | None:
-        is_split = isinstance(spec, Fleet) and spec.sharing == "blocks" and spec.blocks != 1
-        return cls(spec.blocks) if isinstance(spec, Fleet) and is_split else None
+        return cls(spec.blocks) if isinstance(spec, Fleet) and spec.sharing == "blocks" and spec.blocks != 1 else None
 
     def met_by(self, allocation: Allocation) -> Flags:
         return flags(Shape(shape.type, Sharing(self.blocks)).divisible for shape in allocation.shapes.rows)

@@ -43,11 +43,13 @@ class Diagnosis(NamedTuple):
 def diagnose(selection: Selection, *, in_detail: bool = False) -> Diagnosis:
     """For a selection that chose nothing."""
     findings = [_findings_in(selection, candidate) for candidate in selection.candidates]
-    fleets = [*_missing_fleets(selection), *[diagnose_fleet(each, in_detail=in_detail) for each in findings]]
+    fleets = _missing_fleets(selection) if selection.request.fleets else []
+    fleets += [diagnose_fleet(each, in_detail=in_detail) for each in findings]
     if selection.request.growth:
         fleets = _with_growth(fleets, selection.request.growth)
-    fleets.sort(key=_distance)
-    failures = each_once(attempt for each in findings for attempt in each.offers.failures)
+    if len(fleets) > 1:
+        fleets.sort(key=_distance)
+    failures = each_once(a for each in findings for a in each.offers.failures) if selection.history.failed else []
     blocking = [each.offers for each in findings if each.offers.blocked]
     listed = blocking[0].blocked if len(blocking) == 1 else _count_blocked(selection, [f.in_reach for f in blocking])
     reason, outlook = _reason_and_outlook(fleets)
@@ -58,7 +60,8 @@ def diagnose(selection: Selection, *, in_detail: bool = False) -> Diagnosis:
 
 
 def _findings_in(selection: Selection, candidate: Candidate) -> Findings:
-    if candidate.allowance is None and not any(kept.fleet == candidate.name for kept in selection.line.ahead):
+    ahead = selection.line.ahead
+    if candidate.allowance is None and not (ahead and any(kept.fleet == candidate.name for kept in ahead)):
         return Findings(candidate)
     queue = QueueFindings(selection, candidate.name)
     return Findings(queue.candidate, queue)

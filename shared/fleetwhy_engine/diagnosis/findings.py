@@ -66,7 +66,7 @@ class Findings:
 
     @lazy
     def unread_backends(self) -> dict[str | None, str]:
-        return {} if self.conflicting_parts else self.offers.unread_backends
+        return {} if self.offers.unread_backends and self.conflicting_parts else self.offers.unread_backends
 
     def over_committed(self, part: int) -> tuple[Integers, Integers]:
         """The instances and the offers that are large enough for it, but not beside what the platform reserves."""
@@ -101,7 +101,9 @@ class Findings:
     def may_shrink(self) -> bool:
         """It is too full to launch for the request, and will in time let an instance go."""
         candidate, spec = self.candidate, self.candidate.spec
-        if not candidate.launches or spec.nodes is None or candidate.vacant >= self._launches_for(self.fit.numbers):
+        if not (candidate.launches and candidate.size) or spec.nodes is None:
+            return False
+        if candidate.vacant >= self._launches_for(self.fit.numbers):
             return False
         to_spare = candidate.size - spec.nodes.low
         if spec.idle_duration == "off":
@@ -138,7 +140,7 @@ class Findings:
             return Reason.NOT_TRIED
         if offers.failures and SHORTAGES.isdisjoint(attempt.outcome for attempt in offers.failures):
             return Reason.LAUNCH_FAILED
-        if (self.can_grow and self.unread_backends) or self._instances_in_doubt:
+        if (self.can_grow and self.unread_backends) or instances.are_in_doubt:
             return Reason.UNVERIFIED
         if causes and SHORTAGES.isdisjoint(causes):
             # Only availabilities from a later release. They are not usable, and we do not know why.
@@ -162,13 +164,6 @@ class Findings:
         return Reason.FLEET_MISMATCH if self.conflicting_parts else Reason.NO_MATCHING_OFFERS
 
     @lazy
-    def _instances_in_doubt(self) -> bool:
-        instances = self.instances
-        if not len(self.candidate.rows):
-            return False
-        return instances.unread_usage_matters or bool(instances.not_modelled) or instances.search_was_cut_short
-
-    @lazy
     def outlook(self) -> Outlook:
         instances, offers = self.instances, self.offers
         if not self.candidate.eligible:
@@ -179,10 +174,7 @@ class Findings:
         if (
             (self.queue and self.queue.would_start)
             or offers.will_pass(instances.serving)
-            or instances.fits_once_jobs_end
-            or instances.fits_once_provisioned
-            or (instances.by_preempting and not instances.not_modelled)
-            or instances.devices_are_coming
+            or instances.will_make_room
             or self.launches_once_shrunk
             or self.using_the_quota
         ):
@@ -190,10 +182,7 @@ class Findings:
         if (
             offers.untried
             or not _RECOGNISED.issuperset(offers.causes)
-            or self._instances_in_doubt
-            or instances.readiness_matters
-            or len(instances.of_unknown_size)
-            or len(instances.of_unstated_gpu)
+            or instances.leave_it_open
             or ((self.can_grow or self.may_shrink) and self.unread_backends)
         ):
             return "unknown"

@@ -93,6 +93,29 @@ class InstanceFindings:
         return False
 
     @property
+    def will_make_room(self) -> bool:
+        """By themselves, or by what the request's scheduler does for it."""
+        return self.candidate.size > 0 and bool(
+            self.fits_once_jobs_end
+            or self.fits_once_provisioned
+            or (self.by_preempting and not self.not_modelled)
+            or self.devices_are_coming
+        )
+
+    @property
+    def are_in_doubt(self) -> bool:
+        if not len(self.candidate.rows):
+            return False
+        return self.unread_usage_matters or bool(self.not_modelled) or self.search_was_cut_short
+
+    @property
+    def leave_it_open(self) -> bool:
+        """Whether they may yet take it is not known."""
+        return self.candidate.size > 0 and bool(
+            self.are_in_doubt or self.readiness_matters or len(self.of_unknown_size) or len(self.of_unstated_gpu)
+        )
+
+    @property
     def fits_only_past_its_limit(self) -> bool:
         rows = self.matching
         return self.fit.total > 1 and bool(len(rows)) and self._would_fit(rows) and not self._keeps_to_its_limit(rows)

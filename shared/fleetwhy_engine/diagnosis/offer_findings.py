@@ -34,12 +34,12 @@ class OfferFindings:
         self.blocked: dict[tuple[str, str], int] = {}
         self.failures: list[Attempt] = []
         self.pauses: list[Attempt] = []
+        self.causes: set[str] = set()
         self.usable = self.untried = 0
         if can_grow:
             self.in_reach = candidate.matching_offers[0] if self.fit.total == 1 else self._for_several(instances)
-            if np.count_nonzero(self.in_reach):
-                self._sort()
-        self.causes = {*[attempt.outcome for attempt in self.failures], *[cause for _, cause in self.blocked]}
+            if in_all := int(np.count_nonzero(self.in_reach)):
+                self._sort(in_all)
 
     def _for_several(self, instances: Integers) -> Flags:
         """The offers of a part that can be had give no cause while another part cannot."""
@@ -54,21 +54,29 @@ class OfferFindings:
                     offers = offers | here[part]
         return offers
 
-    def _sort(self) -> None:
-        candidate, catalog, listed = self.candidate, self.catalog, self.in_reach
+    def _sort(self, in_all: int) -> None:
+        candidate, listed = self.candidate, self.in_reach
         # An offer that has failed counts by its failure, even if it has been listed as blocked since.
-        failed = [row for row in candidate.failed_offers if listed[row]]
-        if failed:
+        if self.fit.history.failed and (failed := self._note_failures()):
             listed = listed.copy()
             listed[failed] = False
-        counts = ((group, np.count_nonzero(listed & rows)) for group, rows in catalog.blocked.items())
-        self.blocked = {group: int(count) for group, count in counts if count}
-        self.usable = int(np.count_nonzero(listed)) - sum(self.blocked.values()) + len(failed)
+        for group, rows in self.catalog.blocked.items():
+            if count := np.count_nonzero(listed & rows):
+                self.blocked[group] = int(count)
+                self.causes.add(group[1])
+        self.usable = in_all - sum(self.blocked.values())
         if self.usable:
             now = [each for top_up in candidate.top_ups for each in top_up.offers]
             self.untried = int(np.count_nonzero(any_of(now) & self.in_reach)) if now else 0
-        self.pauses = [why for why, rows in self.fit.failures.pauses if (self.in_reach & catalog.usable & rows).any()]
-        self.failures = [*each_once(why for row in failed for why in candidate.failed_offers[row]), *self.pauses]
+
+    def _note_failures(self) -> list[int]:
+        """Gives the offers that have failed."""
+        failed_offers, usable = self.candidate.failed_offers, self.catalog.usable
+        failed = [row for row in failed_offers if self.in_reach[row]]
+        self.pauses = [why for why, rows in self.fit.failures.pauses if (self.in_reach & usable & rows).any()]
+        self.failures = [*each_once(why for row in failed for why in failed_offers[row]), *self.pauses]
+        self.causes.update(attempt.outcome for attempt in self.failures)
+        return failed
 
     def will_pass(self, instances: Integers) -> bool:
         """Whether causes that end by themselves are enough in the way. With groups, each must have a way in."""

@@ -49,12 +49,12 @@ class Fit:
     def on_offers(self, offers: FleetOffers) -> list[Match]:
         """Fleets that share out their machines alike, and keep to the same zones, have the same."""
         key = (offers.sharing, offers.zones)
-        if key not in self._on_offers:
+        if (matches := self._on_offers.get(key)) is None:
             table, wants = self.inventory.catalog.table(offers.sharing), [part.want for part in self.request.parts]
             if offers.zones:
                 wants = [Want(*(constraint.within_zones(offers.zones) for constraint in want)) for want in wants]
-            self._on_offers[key] = [Match(table, want, whole=self.request.together) for want in wants]
-        return self._on_offers[key]
+            matches = self._on_offers[key] = [Match(table, want, whole=self.request.together) for want in wants]
+        return matches
 
     def take_matches_from(self, other: "Fit") -> None:
         """It must be of the same request and inventory."""

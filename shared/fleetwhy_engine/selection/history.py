@@ -37,6 +37,9 @@ class History:
     """Instances that have started for this job, by their launcher's word, which a snapshot may lag behind."""
 
 
+NO_HISTORY = History()
+
+
 class Failures:
     """A history, as rows of a catalog."""
 

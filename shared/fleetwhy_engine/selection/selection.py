@@ -20,7 +20,7 @@ from fleetwhy_engine.selection.candidate import Candidate
 from fleetwhy_engine.selection.choice import Choice, Placement, Purchase
 from fleetwhy_engine.selection.demands import placement_of
 from fleetwhy_engine.selection.fit import Fit
-from fleetwhy_engine.selection.history import History, zone_key
+from fleetwhy_engine.selection.history import NO_HISTORY, History, zone_key
 from fleetwhy_engine.selection.line import Allowance, Allowances, Line, with_fewest_gpus
 from fleetwhy_engine.selection.orders import Order, rank_of
 from fleetwhy_engine.selection.packing import Load
@@ -44,7 +44,7 @@ class Selection:
         line: Line = _FIRST_IN_LINE,
         allowances: Allowances | None = None,
     ) -> None:
-        self.inventory, self.request, self.history, self.line = inventory, request, history or History(), line
+        self.inventory, self.request, self.history, self.line = inventory, request, history or NO_HISTORY, line
         self._instead = instead
         self.fit = Fit(inventory, request, self.history, line, self._allowances() if allowances is None else allowances)
 

@@ -1,6 +1,7 @@
 """What to do about a job that has not started, the best thing first."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from fleetwhy._schema.results import Decision, Fix, Rejection
@@ -56,15 +57,17 @@ class Step(NamedTuple):
 
 def steps_for(decision: Decision, advice: Sequence[str], *, ended: bool, in_our_queue: bool) -> list[Step]:
     """A job in our queue cannot be edited, so a change to it means submitting another."""
-    steps = [
-        Step(lead, f"{fix.text if decision.followed else units.in_mib(fix.text)}.", fix)
-        for lead, fix in zip(_leads(decision.fixes, ended, in_our_queue), decision.fixes, strict=True)
-    ]
+    steps = [*_steps_of_fixes(decision, ended, in_our_queue)] if decision.fixes else []
     for line in advice:
         # Another's remedy may begin with a name.
         going_on = line if line == decision.remedy else line[:1].lower() + line[1:]
         steps.append(Step("Or", going_on) if steps else Step("What to do", line))
     return steps
+
+
+def _steps_of_fixes(decision: Decision, ended: bool, in_our_queue: bool) -> Iterator[Step]:
+    for lead, fix in zip(_leads(decision.fixes, ended, in_our_queue), decision.fixes, strict=True):
+        yield Step(lead, f"{fix.text if decision.followed else units.in_mib(fix.text)}.", fix)
 
 
 def _leads(fixes: Sequence[Fix], ended: bool, in_our_queue: bool) -> Iterator[str]:
@@ -89,7 +92,7 @@ def advice_for(decision: Decision, shown: Sequence[Rejection], *, ended: bool, i
         return _for_reason(decision.reason or "")
     # Beside a fleet that may free up or has the hardware, advice to change the job for another would mislead.
     telling = [each for each in shown if each.near or each.outlook == "transient"] or shown
-    lines = dict.fromkeys(line for rejection in telling for line in _for_fleet(rejection))
+    lines = dict.fromkeys(chain.from_iterable(map(_for_fleet, telling)))
     advice = [line for line in lines if not (decision.fixes and line in _SAID_BY_A_FIX)][:_MOST_ADVICE]
     hopeful = decision.outlook == "transient"
     if ended:
@@ -116,9 +119,8 @@ def _is_held(rejection: Rejection) -> bool:
 
 
 def _for_fleet(rejection: Rejection) -> Iterator[str]:
-    held = _is_held(rejection)
-    yield from (FOR_CAUSE[cause] for cause in rejection.causes if cause in FOR_CAUSE)
-    if rejection.reason == Reason.UNVERIFIED or not (held or rejection.causes):
+    yield from filter(None, map(FOR_CAUSE.get, rejection.causes))
+    if rejection.reason == Reason.UNVERIFIED or not (rejection.causes or _is_held(rejection)):
         if rejection.outlook == "transient" and rejection.reason == Reason.INSTANCES_UNAVAILABLE:
             yield _STILL_STARTING
         elif rejection.outlook == "transient" and rejection.reason in REASONS and not rejection.near:

@@ -11,6 +11,7 @@ from fleetwhy._schema.events import JobStatus
 from fleetwhy._schema.results import Attempt, Decision, FleetListing, PlacedInstance, Rejection, existing
 from fleetwhy._schema.text import counted, dollars, listing, printable
 from fleetwhy._schema.vocabulary import Outcome, Reason, State
+from fleetwhy_engine.lazy import lazy
 from fleetwhy_engine.wording import losses, units
 from fleetwhy_engine.wording.advice import Step, advice_for, steps_for
 from fleetwhy_engine.wording.estimates import in_line
@@ -38,11 +39,11 @@ class Report:
     def hypothetical(self) -> bool:
         return self.planned or self.decision.observed
 
-    @property
+    @lazy
     def ended(self) -> bool:
         return has_ended(self.decision) and not self.planned
 
-    @property
+    @lazy
     def in_our_queue(self) -> bool:
         return self.decision.state == State.WAITING and not (self.hypothetical or self.decision.followed)
 

@@ -29,24 +29,19 @@ _MOST_ERRORS_OF_A_KIND = 3
 
 def blocked(obstacle: BlockedOffers) -> str:
     total = sum(obstacle.by_backend_and_cause.values()) + obstacle.usable
-    by_cause: dict[str, list[str]] = defaultdict(list)
-    counts: dict[str, int] = defaultdict(int)
+    by_cause: dict[str, dict[str, int]] = {}
     for (backend, cause), count in sorted(obstacle.by_backend_and_cause.items()):
-        by_cause[cause].append(backend)
-        counts[cause] += count
-    parts = [
-        (
-            counts[cause],
-            _BLOCKED_BY.get(cause, f"marked `{cause}`, which this release does not know,"),
-            listing(backends),
-        )
-        for cause, backends in by_cause.items()
-    ]
+        by_cause.setdefault(cause, {})[backend] = count
+    parts = [(sum(counts.values()), _blocked_by(cause), listing([*counts])) for cause, counts in by_cause.items()]
     if parts[0][0] == total:
         subject = "the only matching offer is" if total == 1 else f"all {total:,} matching offers are"
         return f"{subject} {parts[0][1]} at {parts[0][2]}"
     each = [f"{count:,} {'is' if count == 1 else 'are'} {how} at {where}" for count, how, where in parts]
     return f"of {counted(total, 'matching offer')}, {listing(each, len(each))}"
+
+
+def _blocked_by(cause: str) -> str:
+    return _BLOCKED_BY.get(cause) or f"marked `{cause}`, which this release does not know,"
 
 
 def failures(obstacle: LaunchFailures) -> str:

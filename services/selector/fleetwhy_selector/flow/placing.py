@@ -1,6 +1,7 @@
 """Takes a job one step on: onto an instance, into a launch, or to a verdict."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from fleetwhy._schema.results import Blocked, Decision, KeptRoom
 from fleetwhy._schema.vocabulary import State
@@ -113,10 +114,6 @@ def leave_hints(turn: Turn, job: JobRecord, selection: Selection, verdict: Verdi
 
 def judge(turn: Turn, job: JobRecord, selection: Selection) -> Verdict:
     diagnosis, waits = diagnose(selection), (job.waiting_until or 0) > turn.now
-    nodes = selection.fit.pool.nodes
-    kept = [
-        KeptRoom(fleet=each.fleet, instances=[nodes[n].spec.name for n in each.rows]) for each in selection.line.own
-    ]
     decision = announcing.decision_for(
         turn,
         job,
@@ -125,13 +122,25 @@ def judge(turn: Turn, job: JobRecord, selection: Selection) -> Verdict:
         outlook=diagnosis.outlook,
         wanted=request_label(selection.request),
         request=selection.request,
-        waiting_since=announcing.moment(job.waiting_since),
-        waiting_until=announcing.moment(job.waiting_until),
-        passed=was_passed(turn, job),
-        kept=kept,
+        **_of_its_wait(turn, job, selection),
     )
     rejections = Rejections([rejection_with_holders(each, waits=waits) for each in diagnosis.fleets])
     return Verdict(decision=decision, rejections=rejections, blocked=tuple(diagnosis.blocked))
+
+
+def _of_its_wait(turn: Turn, job: JobRecord, selection: Selection) -> dict[str, Any]:
+    """As fields of a decision."""
+    if job.waiting_since is None and job.waiting_until is None and not selection.line.own:
+        return {}
+    nodes = selection.fit.pool.nodes
+    return {
+        "waiting_since": announcing.moment(job.waiting_since),
+        "waiting_until": announcing.moment(job.waiting_until),
+        "passed": was_passed(turn, job),
+        "kept": [
+            KeptRoom(fleet=each.fleet, instances=[nodes[n].spec.name for n in each.rows]) for each in selection.line.own
+        ],
+    }
 
 
 def was_passed(turn: Turn, job: JobRecord) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from fleetwhy._schema.job import ProviderError
 from fleetwhy._schema.results import Attempt
 from fleetwhy._schema.vocabulary import LAUNCHER_SILENT, NO_LAUNCHER, Outcome
-from fleetwhy_engine.selection.history import History, region_key, zone_key
+from fleetwhy_engine.selection.history import NO_HISTORY, History, region_key, zone_key
 from fleetwhy_selector.flow.turn import Turn
 from fleetwhy_selector.state.records import JobRecord, Launch, Setback
 
@@ -59,6 +59,8 @@ def history_of(turn: Turn, job: JobRecord) -> History:
     # Each group but the last may need a launch of its own, which is no attempt wasted.
     allowed = job.spec.max_attempts + min(len(job.earlier_launches), max(len(job.spec.groups) - 1, 0))
     spent = out_of_time or job.attempts_made >= allowed
+    if not (spent or job.tried or job.earlier_launches or turn.project.setbacks):
+        return NO_HISTORY
     found = history(turn, job.tried, retrying=job.waiting_since is not None, spent=spent)
     if out_of_time or job.earlier_launches:
         just_launched = [key for keys in job.earlier_launches for key in keys]
