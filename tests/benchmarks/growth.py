@@ -5,6 +5,7 @@ import time
 import tracemalloc
 from itertools import count
 
+from fleetwhy._runtime.process import OBJECTS_BETWEEN_COLLECTIONS
 from fleetwhy._schema.envelope import written
 from fleetwhy_selector.flow.turn import Policy
 from fleetwhy_selector.state import written as stored
@@ -15,13 +16,18 @@ _BATCH = 256
 
 
 def _cpu_for(project, batches):
-    """Writing out what is stored and published is part of it."""
+    """Writing out what is stored and published is part of it. Garbage is collected as often as in a service."""
     gc.collect()
-    started = time.process_time()
-    for batch in batches:
-        for body in settled(project, batch, stored.written):
-            written(body)
-    return time.process_time() - started
+    usual = gc.get_threshold()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        started = time.process_time()
+        for batch in batches:
+            for body in settled(project, batch, stored.written):
+                written(body)
+        return time.process_time() - started
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _batched(events):

@@ -33,6 +33,7 @@ from fleetwhy._schema.cardinality import OTHER
 # asyncio accepts this many at a time before any is counted, and each takes a file descriptor.
 _ACCEPTED_AT_ONCE = 16
 _LISTEN_BACKLOG = 2048
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 log = structlog.get_logger()
 
@@ -135,7 +136,7 @@ async def serve(service: Service, settings: ServedSettings, routes: Sequence[Rou
     # A batch makes thousands of short-lived objects. By default they set off collections that walk the libraries
     # and the inventory again and again.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     publish_batches_in_one_go()
     async with asyncio.TaskGroup() as group:
         group.create_task(server.serve([listener]))
