@@ -88,10 +88,12 @@ def explained(watcher):
 
 def scheduler_seconds(server, pending):
     """Until it has tried each pending pod once: from its start, and from its first try."""
-    query = {"watch": "true", "fieldSelector": "spec.nodeName="}
+    # From the server's cache as it is. Without a version it waits for the cache to reach etcd's, and may give up.
+    query = {"watch": "true", "fieldSelector": "spec.nodeName=", "resourceVersion": "0"}
     tried, began, first = set(), time.monotonic(), None
     with server.http.stream("GET", "/api/v1/pods", params=query, timeout=_PATIENCE) as answer, server.scheduler():
         for change in map(json.loads, answer.iter_lines()):
+            assert change["type"] != "ERROR", change["object"]
             if change["type"] == "DELETED" or change["object"]["status"].get("conditions"):
                 tried.add(change["object"]["metadata"]["name"])
                 first = first or time.monotonic()
