@@ -97,10 +97,7 @@ class Splice:
     def __init__(self, size: int, removed: list[int], before: list[int]) -> None:
         self._removed, self._before = removed, before
         staying = np.delete(np.arange(size), removed) if removed else np.arange(size)
-        is_new = np.zeros(len(staying) + len(before), dtype=np.bool_)
-        is_new[[row + added for added, row in enumerate(before)]] = True
-        self._source = np.empty(len(is_new), dtype=np.int64)
-        self._source[~is_new], self._source[is_new] = staying, np.arange(size, size + len(before))
+        self._source = np.insert(staying, before, np.arange(size, size + len(before))) if before else staying
 
     def arrays(self, old: NDArray[N], new: NDArray[N]) -> NDArray[N]:
         return np.concatenate((old, new)).take(self._source)
@@ -115,10 +112,8 @@ class Splice:
 
     def columns(self, old: Column[H], new: Column[H]) -> Column[H]:
         if len(old.values) == 1 and new.values in (old.values, []):
-            return Column.of(old.values if len(self._source) else [], np.zeros(len(self._source), dtype=np.int64))
-        positions = {value: position for position, value in enumerate(old.values)}
-        of_new = integers(positions.setdefault(value, len(positions)) for value in new.values)
-        return Column.of(list(positions), self.arrays(old.index, of_new[new.index]))
+            return Column.of(old.values if len(self._source) else [], np.zeros_like(self._source))
+        return Column.joined((old, new)).taken(self._source)
 
 
 class Table(Generic[Row]):

@@ -210,6 +210,7 @@ class Lifecycle(RuleBasedStateMachine):
             columns = (pool.ready, pool.open, pool.idle, pool.free_blocks, *map(pool.free, (CPU, MEMORY, GPU, PODS)))
             return (
                 [(name, written(each.spec), each[1:]) for name, each in sorted(inventory.fleets.items())],
+                inventory.fleet_names,
                 [(node.key, written(node.spec), node[2:]) for node in pool.nodes],
                 (inventory.backends, [inventory.catalog.keys[row] for row in range(len(inventory.catalog.offers))]),
                 [column.tolist() for column in columns],

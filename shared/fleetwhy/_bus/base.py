@@ -111,7 +111,7 @@ class Arrivals:
             with suppress(TimeoutError):
                 async with asyncio.timeout(timeout):
                     await self._changed.wait()
-        # What came in one read of the socket takes a few turns of the loop to get here, and is ready too.
+        # What is in the socket already takes a few turns of the loop to get here, and is ready too.
         arrived = 0
         while arrived < (arrived := len(self._ready)):
             for _ in range(_TURNS_TO_ARRIVE):

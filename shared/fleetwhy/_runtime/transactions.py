@@ -1,6 +1,5 @@
 """The database half of the shell: a batch of deliveries in, the messages to publish out. Runs on one thread."""
 
-import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -293,8 +292,7 @@ class Transactions:
             elif each.note:
                 self._log.info("ignored", **_names(each.event), cause=each.note)
             elif each.result == "handled" and isinstance(each.event, Event) and isinstance(each.event.body, _ROUTINE):
-                if self._log.is_enabled_for(logging.DEBUG):
-                    self._log.debug(each.result, **_names(each.event))
+                self._log.debug(each.result, **_names(each.event))
             else:
                 self._log.info(each.result, **_names(each.event))
         for project, body, message in sent:

@@ -119,9 +119,9 @@ SECONDS = Scale(
 
 def show_size(size: int) -> str:
     """For people: GB where a decimal place says it all, else MiB, so that a small shortfall can be seen."""
-    tenths = size * 10 / GIB
-    if size >= 256 * GIB or (size >= GIB and abs(round(tenths) - tenths) * GIB < 10 * KIB):
-        return f"{size / GIB:.1f}".removesuffix(".0") + "GB"
+    rounded = round(size / GIB, 1)
+    if size >= 256 * GIB or (size >= GIB and abs(rounded * GIB - size) < KIB):
+        return f"{rounded:.1f}".removesuffix(".0") + "GB"
     return f"{size // MIB} MiB" if size >= MIB or not size else f"{size} bytes"
 
 

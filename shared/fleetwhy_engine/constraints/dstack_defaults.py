@@ -6,9 +6,9 @@ from fleetwhy._schema.job import Job
 
 
 def implies_sizes(spec: Configuration) -> bool:
-    if isinstance(spec, Job):
-        return spec.type is not None
-    return isinstance(spec, Fleet) and spec.type is not None and spec.resources is not None
+    if isinstance(spec, Fleet):
+        return spec.type is not None and spec.resources is not None
+    return isinstance(spec, Job) and spec.type is not None
 
 
 def uses_default_image(spec: Configuration) -> bool:

@@ -221,7 +221,5 @@ class InstanceFindings:
 
     @lazy
     def devices_are_coming(self) -> bool:
-        if self.fit.request.doubts is None:
-            return False
         coming = [row for row, each in self.withheld.items() if each.is_coming]
         return any(len(self.fit.on_instances[0].failed_by(row)) == 1 for row in coming)

@@ -143,7 +143,7 @@ def _failures(match: Match, rows: Integers) -> Flags:
 
 def _failed_by(match: Match, row: int) -> list[Constraint]:
     """Where the platform's reserve is in the way, asking for slightly less memory may be enough."""
-    failed, memory = match.failed_by(row), match.over_committed is not None and match.want.get(MemorySize)
+    failed, memory = match.failed_by(row), match.want.get(MemorySize)
     return [*failed, memory] if memory and match.is_over_committed(np.array([row]))[0] else failed
 
 

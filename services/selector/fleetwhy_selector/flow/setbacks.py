@@ -26,11 +26,11 @@ def error_text(error: ProviderError) -> str:
 def history(turn: Turn, tried: Mapping[str, Attempt], *, retrying: bool, spent: bool) -> History:
     """A first try puts recent stock-outs last. A retry also leaves alone whatever has only just failed."""
     failed, try_last, setbacks = {}, [], turn.project.setbacks
-    under_way: Mapping[str, int] = _launches_by_target(turn) if retrying and setbacks else {}
+    under_way = _launches_by_target(turn) if retrying and setbacks else Counter()
     for target, setback in setbacks.items():
         held = setback.held_until is not None and setback.held_until > turn.now
         stops_everyone = setback.attempt.code == LAUNCHER_SILENT or setback.attempt.outcome == Outcome.RATE_LIMITED
-        being_tried = under_way.get(target, 0) >= setback.launches_at_once
+        being_tried = under_way[target] >= setback.launches_at_once
         likely_to_fail = setback.attempt.outcome == Outcome.NO_CAPACITY or setback.after_acceptance
         if (held and (retrying or stops_everyone)) or being_tried:
             failed[target] = setback.attempt
