@@ -211,10 +211,13 @@ class Bench:
         if any(self.peaks[self.systems[0]]):
             peaks = "{:.0f} MB, {:.0f} MB".format
             self.ours("peak memory: selector, reporter", lambda system: peaks(*self.peaks[system]), target="250 MB")
-        for system in self.systems if options.soak else ():
-            jobs, samples = await measures.soak(self.rig, system, options.soak, self.size)
-            for service, series in zip(("selector", "reporter"), zip(*samples, strict=True), strict=True):
-                print(f"\n{system} soak, {jobs:,} jobs; the {service}'s MB: {', '.join(f'{mb:.0f}' for mb in series)}")
+        if options.soak:
+            for system in self.systems:
+                jobs, samples = await measures.soak(self.rig, system, options.soak, self.size)
+                for service, series in zip(("selector", "reporter"), zip(*samples, strict=True), strict=True):
+                    print(
+                        f"\n{system} soak, {jobs:,} jobs; the {service}'s MB: {', '.join(f'{mb:.0f}' for mb in series)}"
+                    )
 
 
 def parse(arguments=None):

@@ -97,8 +97,9 @@ def test_a_launch_holds_its_slot_whatever_the_instance_is_then_called(on_sqlite,
 
 def test_an_earlier_selectors_holder_gets_an_id_only_if_its_name_is_its_own(on_sqlite, reader):
     def as_earlier(event, data):
-        for each in data["rejections"] if event == "fleets.rejected" else ():
-            each.pop("holders"), each.pop("held_room")
+        if event == "fleets.rejected":
+            for each in data["rejections"]:
+                each.pop("holders"), each.pop("held_room")
         return data
 
     on_sqlite.on_the_way = as_earlier

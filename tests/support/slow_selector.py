@@ -155,10 +155,11 @@ def choose(job, fleets, backends):
             ):
                 idle[instance.backend, instance.region.lower()].append(instance.price)
         rooms += [sum(prices[: ask.nodes]) for prices in idle.values() if len(prices) >= ask.nodes]
-        for zone, price in usable_offers(ask, fleet, backends) if fleet.nodes and ask.may_launch else ():
-            count = ask.nodes - len(idle[zone])
-            if len(fleet.instances) + count <= maximum:
-                launches.append(count * price)
+        if fleet.nodes and ask.may_launch:
+            for zone, price in usable_offers(ask, fleet, backends):
+                count = ask.nodes - len(idle[zone])
+                if len(fleet.instances) + count <= maximum:
+                    launches.append(count * price)
     return ("room", min(rooms)) if rooms else ("launch", min(launches)) if launches else None
 
 

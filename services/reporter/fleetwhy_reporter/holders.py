@@ -57,11 +57,12 @@ class Present:
 
     def _in(self, fleet: str, room: HeldRoom, instances: Mapping[str, FleetInstance]) -> Iterator[Holder]:
         ours, found = self._census.on_instances.get(fleet, {}), dict[tuple[str, str | None], None]()
-        for name, instance in instances.items() if room.team is not None else ():
-            # A release that does not say how many GPUs a job holds may well have given it some.
-            jobs: list[LiveJob | OtherJob] = [job for job in ours.get(name, ()) if job.instances[name] != 0]
-            jobs += (job for job in instance.others if job.gpus != 0)
-            found |= {(job.name, job.job_id): None for job in jobs if (job.team or "") == room.team}
+        if room.team is not None:
+            for name, instance in instances.items():
+                # A release that does not say how many GPUs a job holds may well have given it some.
+                jobs: list[LiveJob | OtherJob] = [job for job in ours.get(name, ()) if job.instances[name] != 0]
+                jobs += (job for job in instance.others if job.gpus != 0)
+                found |= {(job.name, job.job_id): None for job in jobs if (job.team or "") == room.team}
         for name in room.instances:
             jobs = [*ours.get(name, ()), *(instances[name].others if name in instances else ())]
             found |= {(job.name, job.job_id): None for job in jobs}

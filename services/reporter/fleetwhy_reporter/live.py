@@ -54,8 +54,9 @@ class Census:
 
     def named(self, names: Collection[str]) -> dict[str, list[LiveJob]]:
         found: dict[str, list[LiveJob]] = {name: [] for name in names}
-        for job in [job for job in self.by_id.values() if job.name in found] if names else ():
-            found[job.name].append(job)
+        if names:
+            for job in [job for job in self.by_id.values() if job.name in found]:
+                found[job.name].append(job)
         return found
 
     @cached_property

@@ -91,8 +91,9 @@ class Occupancy:
 def occupancies(fleets: Iterable[tuple[str, FleetListing]], jobs: Iterable[LiveJob]) -> list[Occupancy]:
     placed = defaultdict[tuple[str, str | None, str], list[LiveJob]](list)
     for job in jobs:
-        for instance in job.instances if job.state == State.PLACED else ():
-            placed[job.project, job.fleet, instance].append(job)
+        if job.state == State.PLACED:
+            for instance in job.instances:
+                placed[job.project, job.fleet, instance].append(job)
 
     def nodes(project: str, fleet: FleetListing) -> list[NodeUse]:
         return [NodeUse(each, placed.get((project, fleet.name, each.name), [])) for each in existing(fleet)]

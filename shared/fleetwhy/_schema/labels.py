@@ -71,9 +71,10 @@ def _team_name(value: Any) -> Any:
 
 def _each_team_once(value: Any) -> Any:
     spellings: dict[Any, Any] = {}
-    for key in value if isinstance(value, Mapping) else ():
-        if (first := spellings.setdefault(_team_name(key), key)) != key:
-            raise ValueError(f"expected each team once, got {shown(first)} and {shown(key)}")
+    if isinstance(value, Mapping):
+        for key in value:
+            if (first := spellings.setdefault(_team_name(key), key)) != key:
+                raise ValueError(f"expected each team once, got {shown(first)} and {shown(key)}")
     return value
 
 

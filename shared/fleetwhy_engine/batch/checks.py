@@ -134,8 +134,9 @@ def _jointly(whole: Room, components: Sequence[Way]) -> Check:
         layout = way.fitting.now or way.fitting.once_empty
         within = NamedNodes(frozenset(way.room.names), True, f"it is not in {way.room.name}")
         spread = way.outside_reservations.confined_to(within)
-        for part in _parts(way.room, spread, layout, apart=True) if layout else ():
-            parts.append(part._replace(group=f"component {number}"))
+        if layout:
+            for part in _parts(way.room, spread, layout, apart=True):
+                parts.append(part._replace(group=f"component {number}"))
     return _asked(whole, tuple(parts))
 
 

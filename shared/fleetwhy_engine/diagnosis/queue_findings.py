@@ -84,10 +84,11 @@ class QueueFindings:
         pool, jobs, held = self._pool, dict[str, Holder](), Counter[str]()
         rows = pool.rows_of[self._fleet]
         for row in rows[~pool.idle[rows]].tolist():
-            for holder in pool.holders(row) if pool.team_gpus_on(row, self.team) else ():
-                if holder.team == self.team and (gpus := gpus_held(pool.table.shape(row), holder.share)):
-                    jobs[key := holder.job_id or holder.name] = holder
-                    held[key] += gpus
+            if pool.team_gpus_on(row, self.team):
+                for holder in pool.holders(row):
+                    if holder.team == self.team and (gpus := gpus_held(pool.table.shape(row), holder.share)):
+                        jobs[key := holder.job_id or holder.name] = holder
+                        held[key] += gpus
         return {key: jobs[key] for key, _ in held.most_common()}
 
 

@@ -26,12 +26,13 @@ def keep_for(
     for until, job in by_limit:
         idle_sooner, steps = floor.idle, steps + 4
         floor.give_back(seats[job])
-        for way in ways if shares_one or floor.idle.bit_count() >= need.fewest else ():
-            if seat := floor.seat_for(need.pieces, way, rows_of(seats[job]) if shares_one else floor.idle):
-                if not shares_one:
-                    return Kept(rows_of(seat) | idle_sooner & way.suits, until), steps
-                floor.take(seat)
-                return Kept(rows_of(seat), until, floor if until < inf else None), steps
+        if shares_one or floor.idle.bit_count() >= need.fewest:
+            for way in ways:
+                if seat := floor.seat_for(need.pieces, way, rows_of(seats[job]) if shares_one else floor.idle):
+                    if not shares_one:
+                        return Kept(rows_of(seat) | idle_sooner & way.suits, until), steps
+                    floor.take(seat)
+                    return Kept(rows_of(seat), until, floor if until < inf else None), steps
     return None, steps
 
 

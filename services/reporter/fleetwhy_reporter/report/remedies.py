@@ -78,8 +78,9 @@ class Fleets:
     def commonest(self, name: str) -> Machines | None:
         largest = max(self.had.get(name, ()), key=lambda each: (each.gpus, len(each.machines)), default=None)
         numbers = defaultdict[tuple[str, int], int](int)
-        for each in read_machines(largest.machines) if largest else ():
-            numbers[each.model, each.size] += each.number
+        if largest:
+            for each in read_machines(largest.machines):
+                numbers[each.model, each.size] += each.number
         if not numbers:
             return None
         model, size = max(numbers, key=lambda shape: numbers[shape] * shape[1])
@@ -103,8 +104,9 @@ def hours_by_target(waits: Stretches) -> dict[Target, float]:
     """A wait counts in full for each thing that stood in its way."""
     hours = defaultdict[Target, float](float)
     for kind, gpu_hours in zip(waits.kinds, waits.of_each_kind(waits.gpu_hours), strict=True):
-        for target in targets_of(kind) if gpu_hours else ():
-            hours[target] += gpu_hours
+        if gpu_hours:
+            for target in targets_of(kind):
+                hours[target] += gpu_hours
     return dict(hours)
 
 

@@ -35,8 +35,9 @@ def model_names(waits: Stretches, only_model_of: Mapping[str, str]) -> Callable[
     """What a job asked for or, if any would do, what its fleet has. Case and order do not tell models apart."""
     spellings = {name.lower(): name for name in only_model_of.values()}
     for kind in waits.kinds:
-        for name in kind.model.split(",") if kind.model else ():
-            spellings.setdefault(name.lower(), name)
+        if kind.model:
+            for name in kind.model.split(","):
+                spellings.setdefault(name.lower(), name)
 
     def name_of(kind: Kind) -> str | None:
         model = kind.model or only_model_of.get(kind.fleet or "")

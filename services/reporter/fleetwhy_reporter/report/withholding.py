@@ -29,14 +29,15 @@ class Machine:
         """What was taken last is given back first."""
         if by > 0:
             self.withheld.append(Withheld(at, by))
-        for each in [each for each in reversed(self.withheld) if each.until == inf] if by < 0 else ():
-            if each.gpus > -by:
-                self.withheld.append(replace(each, gpus=-by, until=at))
-                each.gpus += by
-                return
-            each.until, by = at, by + each.gpus
-            if not by:
-                return
+        if by < 0:
+            for each in [each for each in reversed(self.withheld) if each.until == inf]:
+                if each.gpus > -by:
+                    self.withheld.append(replace(each, gpus=-by, until=at))
+                    each.gpus += by
+                    return
+                each.until, by = at, by + each.gpus
+                if not by:
+                    return
 
 
 class _State(NamedTuple):

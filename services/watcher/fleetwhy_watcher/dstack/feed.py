@@ -42,9 +42,10 @@ class DstackFeed:
             while True:
                 self._offers_came.clear()
                 news = await self._tell(follower)
-                for name in news.backends - self._being_read if news else ():
-                    self._being_read.add(name)
-                    readers.create_task(self._read_offers(name))
+                if news:
+                    for name in news.backends - self._being_read:
+                        self._being_read.add(name)
+                        readers.create_task(self._read_offers(name))
                 earlier, starting = starting, {job.job_id for job in news.jobs if job.tentative} if news else set()
                 again_soon = bool(starting - earlier) and not again_soon
                 pause = min(self._interval, _SECOND_LOOK_SECONDS) if again_soon else self._interval

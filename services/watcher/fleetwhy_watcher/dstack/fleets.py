@@ -106,13 +106,14 @@ def _running(
     left = busy_blocks(instance)
     identifiable = instance.hostname and sum(each.hostname == instance.hostname for each in fleet) == 1
     running = []
-    for run in runs if left and identifiable else ():
-        for job in (submission for each in run.jobs for submission in each.job_submissions[-1:]):
-            where, share = job.job_provisioning_data, job.job_runtime_data and job.job_runtime_data.offer
-            if left and job.status in _HOLDING and where and where.hostname == instance.hostname:
-                blocks = min(share.blocks if share else 1, left)
-                running.append({"name": run.run_spec.run_name, "blocks": blocks})
-                left -= blocks
+    if left and identifiable:
+        for run in runs:
+            for job in (submission for each in run.jobs for submission in each.job_submissions[-1:]):
+                where, share = job.job_provisioning_data, job.job_runtime_data and job.job_runtime_data.offer
+                if left and job.status in _HOLDING and where and where.hostname == instance.hostname:
+                    blocks = min(share.blocks if share else 1, left)
+                    running.append({"name": run.run_spec.run_name, "blocks": blocks})
+                    left -= blocks
     return [*running, *unnamed_on(instance, left)]
 
 

@@ -329,12 +329,13 @@ def _memory(job: Json, *, is_counted: bool) -> dict[str, Any]:
 def _seats(job: Json, tres: Mapping[str, int]) -> dict[str, dict[str, int]]:
     listed = _at(job, "job_resources/nodes/allocation", "job_resources/allocated_nodes")
     seats: dict[str, dict[str, int]] = {}
-    for node in listed if isinstance(listed, list) else ():
-        if (cpus := _figure(node, "cpus/count")) is not None:
-            seats[node["name"]] = {"cpu": cpus, "mem": _figure(node, "memory/allocated") or 0}
-        else:
-            cores = sum(len(socket["cores"]) for socket in node["sockets"].values())
-            seats[node["nodename"]] = {"cores": cores, "mem": _figure(node, "memory_allocated") or 0}
+    if isinstance(listed, list):
+        for node in listed:
+            if (cpus := _figure(node, "cpus/count")) is not None:
+                seats[node["name"]] = {"cpu": cpus, "mem": _figure(node, "memory/allocated") or 0}
+            else:
+                cores = sum(len(socket["cores"]) for socket in node["sockets"].values())
+                seats[node["nodename"]] = {"cores": cores, "mem": _figure(node, "memory_allocated") or 0}
     names = list(seats) or hosts(_text(job, "nodes"))
     details = _words(job, "gres_detail")
     for position, name in enumerate(names):

@@ -54,12 +54,13 @@ def seats_by_node(cluster: Cluster) -> dict[str, list[Seat]]:
     nodes, seats = {node.name: node for node in cluster.nodes}, defaultdict[str, list[Seat]](list)
     counts_memory = cluster.settings is None or cluster.settings.counts_memory
     for job in cluster.jobs:
-        for name, seat in job.seats.items() if job.state in HOLDING else ():
-            if node := nodes.get(name):
-                cpus = seat.get("cpu") or seat.get("cores", 0) * _threads_counted(node, job)
-                amounts = {key: amount for key, amount in seat.items() if key != "cores"}
-                amounts["cpu"] = 0 if job.state == "SUSPENDED" else min(cpus, node.cpus)
-                seats[name].append(Seat(job, amounts if counts_memory else amounts | {"mem": 0}))
+        if job.state in HOLDING:
+            for name, seat in job.seats.items():
+                if node := nodes.get(name):
+                    cpus = seat.get("cpu") or seat.get("cores", 0) * _threads_counted(node, job)
+                    amounts = {key: amount for key, amount in seat.items() if key != "cores"}
+                    amounts["cpu"] = 0 if job.state == "SUSPENDED" else min(cpus, node.cpus)
+                    seats[name].append(Seat(job, amounts if counts_memory else amounts | {"mem": 0}))
     for node in cluster.nodes:
         rest = Counter(node.used if counts_memory else node.used | {"mem": 0})
         for each in seats[node.name]:

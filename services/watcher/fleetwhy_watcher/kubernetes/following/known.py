@@ -34,7 +34,7 @@ class Known:
         self._next: dict[type[Object], dict[str, Object | None]] = {}
         self._of_ray: dict[str, Pod] = {}
         """The pods of RayClusters, as they were told."""
-        self.untold = set(kinds)
+        self.not_yet_listed = set(kinds)
         self.partly_read: dict[type[Object], str] = {}
         self.out_of_date: dict[type[Object], str] = {}
         self.last_states: dict[str, Object] = {}
@@ -77,7 +77,7 @@ class Known:
             self._set(kind, name, None)
 
     def _doubt(self, kind: type[Object], why: str | None) -> None:
-        self.untold.discard(kind)
+        self.not_yet_listed.discard(kind)
         self.out_of_date.pop(kind, None)
         if why:
             self.out_of_date[kind] = why

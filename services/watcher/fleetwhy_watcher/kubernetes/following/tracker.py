@@ -54,7 +54,7 @@ class Tracker:
     @property
     def is_current(self) -> bool:
         """After a round, whether it has told all that is live."""
-        return not (self.known.untold or self.known.why_unreadable)
+        return not (self.known.not_yet_listed or self.known.why_unreadable)
 
     @property
     def has_work(self) -> bool:
@@ -94,9 +94,10 @@ class Tracker:
     def standstill(self, now: datetime) -> Iterator[Standstill | None]:
         """Between rounds, in short steps. The last is for `places_in`, if any pod waits for room."""
         crowds: list[Crowd] = []
-        for crowd in self._diagnoses.crowds(self._lineage()) if self.is_current else ():
-            crowds += filter(None, [crowd])
-            yield None
+        if self.is_current:
+            for crowd in self._diagnoses.crowds(self._lineage()):
+                crowds += filter(None, [crowd])
+                yield None
         yield Standstill(now, [*self._room.settled.values()], crowds, dict(self._jobs())) if crowds else None
 
     def take_places(self, places: Mapping[Root, Place], now: datetime) -> bool:

@@ -45,10 +45,11 @@ class Karpenter:
     def _pools(self) -> list["_Pool"]:
         pools = sorted(self._cluster.all(NodePool), key=lambda pool: pool.name)
         nodes, seen = defaultdict(list), set[tuple[str, str]]()
-        for usage in self._usages if pools else ():
-            labels = usage.node.metadata.labels
-            nodes[labels.get(POOL_LABEL)].append(usage)
-            seen.update((normal_key(key), value) for key, value in labels.items() if key.startswith("topology."))
+        if pools:
+            for usage in self._usages:
+                labels = usage.node.metadata.labels
+                nodes[labels.get(POOL_LABEL)].append(usage)
+                seen.update((normal_key(key), value) for key, value in labels.items() if key.startswith("topology."))
         return [_Pool(pool, nodes[pool.name], seen, self._launches, self._cluster) for pool in pools]
 
     def _by_events_alone(self, need: Need, said: Said) -> Iterator[Growth]:

@@ -23,16 +23,17 @@ class Limits:
         self._pool, self._title, self._usages = pool, title, usages
         self._limits = amounts_of(pool.spec.limits)
         on_nodes, self._staying, self._leaving = Counter[Resource](), Counter[Resource](), Counter[Resource]()
-        for usage in usages if self._limits else ():
-            capacity = {**capacity_of(usage), _NODES: 1}
-            on_nodes.update(capacity)
-            steady = [pod for pod in usage.pods if not job_of(pod) and not is_of_daemon_set(pod)]
-            for pod in steady:
-                self._staying.update(demand_of(pod))
-            if steady:
-                self._staying[_NODES] = 1
-            elif pods_known and pool.spec.disruption.consolidate_after != "Never":
-                self._leaving.update(capacity)
+        if self._limits:
+            for usage in usages:
+                capacity = {**capacity_of(usage), _NODES: 1}
+                on_nodes.update(capacity)
+                steady = [pod for pod in usage.pods if not job_of(pod) and not is_of_daemon_set(pod)]
+                for pod in steady:
+                    self._staying.update(demand_of(pod))
+                if steady:
+                    self._staying[_NODES] = 1
+                elif pods_known and pool.spec.disruption.consolidate_after != "Never":
+                    self._leaving.update(capacity)
         self._used = dict(on_nodes) | amounts_of(pool.status.resources)
 
     @property

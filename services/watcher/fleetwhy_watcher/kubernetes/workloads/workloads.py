@@ -75,8 +75,8 @@ class Workloads:
         names.update(each.name for each in refused)
         # These are known by their pods alone, and so have a pod for a subject.
         in_part = (each for each in self.started_in_part.values() if isinstance(each.subject, Pod))
-        untold = (each for each in in_part if each.name not in names and answered.isdisjoint(each.pods))
-        return [self._with_doubts(each) for each in (*refused, *untold)]
+        unexplained = (each for each in in_part if each.name not in names and answered.isdisjoint(each.pods))
+        return [self._with_doubts(each) for each in (*refused, *unexplained)]
 
     @lazy
     def started_in_part(self) -> dict[str, Waiting]:
